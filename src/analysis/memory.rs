@@ -1,0 +1,63 @@
+//! Device memory over time. Pinned host memory is not device memory, and a module's static
+//! variables are never leaks.
+
+use super::mask::Mask;
+use crate::model::*;
+use rustc_hash::FxHashMap;
+
+/// An allocation and, if the trace has it, its release.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub alloc: &'a MemoryEvent,
+    pub freed_at: Option<Ns>,
+}
+
+impl Block<'_> {
+    /// Never freed, although the trace saw it being allocated.
+    pub fn is_leak(&self) -> bool {
+        self.freed_at.is_none() && self.alloc.kind != MemoryKind::Static && self.alloc.address != 0
+    }
+}
+
+#[derive(Default)]
+pub struct Usage<'a> {
+    /// In order of allocation.
+    pub blocks: Vec<Block<'a>>,
+    /// The bytes in use, on all selected devices together, after each event.
+    pub curve: Vec<(Ns, u64)>,
+    /// The most that one device held, and when, and which.
+    pub peak: Option<(u64, Ns, DeviceId)>,
+}
+
+pub fn usage<'a>(layer: &'a Layer, mask: &Mask) -> Usage<'a> {
+    let mut usage = Usage::default();
+    let mut live: FxHashMap<(Pid, DeviceId, u64), usize> = FxHashMap::default();
+    let mut held = layer.devices.map(|_| 0_u64);
+    let mut total = 0_u64;
+    for event in layer
+        .events
+        .memory
+        .iter()
+        .filter(|event| event.kind != MemoryKind::Pinned && mask.devices[event.device])
+    {
+        let (key, before) =
+            ((layer.threads[event.thread].pid, event.device, event.address), held[event.device]);
+        if event.is_alloc {
+            live.insert(key, usage.blocks.len());
+            usage.blocks.push(Block { alloc: event, freed_at: None });
+            held[event.device] = before.saturating_add(event.bytes);
+        } else if let Some(at) = live.remove(&key).filter(|_| event.address != 0) {
+            usage.blocks[at].freed_at = Some(event.time);
+            held[event.device] = before.saturating_sub(usage.blocks[at].alloc.bytes);
+        } else if event.kind == MemoryKind::Tensor {
+            // A block from before the trace, which the opening balance covers.
+            held[event.device] = before.saturating_sub(event.bytes);
+        }
+        total = total.wrapping_sub(before).wrapping_add(held[event.device]);
+        usage.curve.push((event.time, total));
+        if usage.peak.is_none_or(|peak| held[event.device] > peak.0) {
+            usage.peak = Some((held[event.device], event.time, event.device));
+        }
+    }
+    usage
+}

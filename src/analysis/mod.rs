@@ -1,0 +1,34 @@
+//! Analyses of one attributed layer. Queries are views of these, and the store keeps the results
+//! that `stats` and `diff` need, so that they answer without reading the events.
+
+pub mod findings;
+pub mod gaps;
+mod host_index;
+pub mod mask;
+pub mod memory;
+pub mod overview;
+pub mod phases;
+pub mod profile;
+pub mod split;
+
+use crate::model::Layer;
+use mask::{Filter, Mask};
+use overview::Overview;
+use profile::Profile;
+
+/// The version of everything derived: kernel keys, short names and classes, attribution, steps and
+/// the [`Digest`]. Raise it when any of them changes. Older sessions are then derived anew on reading.
+pub const DERIVED_VERSION: u32 = 1;
+
+pub struct Digest {
+    pub overview: Overview,
+    pub profile: Profile,
+}
+
+impl Digest {
+    pub fn of(layer: &Layer, filter: &Filter) -> Self {
+        let mask = Mask::new(layer, filter);
+        let overview = Overview::of(layer, &mask);
+        Self { profile: Profile::of(layer, &mask, &overview), overview }
+    }
+}

@@ -1,0 +1,204 @@
+//! What the gate compares: a run boiled down to a row per kernel and kind of copy. A summary
+//! baseline is this and nothing else, so it gives the same verdicts as its session.
+
+use super::mask::Mask;
+use super::memory;
+use super::overview::{Overview, StepSummary};
+use super::phases::{group_names, step_labels};
+use crate::model::*;
+use crate::stats::{median, trimmed_mean};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Regions deeper than this are left out of a row's places.
+const MOST_REGIONS: usize = 6;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Profile {
+    pub source: Source,
+    pub rank: Option<u32>,
+    pub command: Option<String>,
+    pub gpus: Vec<String>,
+    pub host_inflated: bool,
+    /// The warnings that say that GPU work is missing.
+    pub losses: Vec<Warning>,
+    pub peak_bytes: Option<u64>,
+    pub steps: Option<StepSummary>,
+    /// Per steady step.
+    pub per_step: Option<Measures>,
+    pub total: Measures,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Measures {
+    pub rows: Vec<Row>,
+    /// `None` without a timeline.
+    pub host: Option<HostMeasures>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct HostMeasures {
+    pub wall_ns: f64,
+    pub idle_ns: f64,
+    pub sync_idle_ns: f64,
+    /// The median over steps.
+    pub syncs: f64,
+    /// In the step with the fewest.
+    pub fewest_syncs: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub name: String,
+    pub short_name: String,
+    /// `None` for copies, memsets and whole graphs.
+    pub class: Option<Class>,
+    pub is_transfer: bool,
+    pub count: f64,
+    pub ns: f64,
+    pub bytes: f64,
+    /// The order of its first execution among the rows.
+    pub position: u32,
+    /// Where it was launched. Their times add up to `ns`.
+    pub places: Vec<Place>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Place {
+    /// Outermost first, without the step's own region.
+    pub regions: Vec<String>,
+    pub operator: Option<String>,
+    pub ns: f64,
+}
+
+/// The rows without their amounts, and the row of each variant.
+fn blank_rows(layer: &Layer) -> (Vec<Row>, Table<VariantId, usize>) {
+    let (mut rows, mut by_subject) = (Vec::new(), FxHashMap::default());
+    let row_of = layer.variants.iter().map(|(id, variant)| {
+        let (kernel, short_name) = (layer.kernel_of(id), layer.short_name(id));
+        let subject = variant.activity.kernel().ok_or_else(|| short_name.to_string());
+        *by_subject.entry(subject).or_insert_with(|| {
+            rows.push(Row {
+                name: kernel.map_or_else(|| short_name.to_string(), |kernel| kernel.name.clone()),
+                short_name: short_name.into_owned(),
+                class: kernel.map(|kernel| kernel.class),
+                is_transfer: matches!(variant.activity, Activity::Copy { .. } | Activity::Memset { .. }),
+                count: 0.0,
+                ns: 0.0,
+                bytes: 0.0,
+                position: u32::MAX,
+                places: Vec::new(),
+            });
+            rows.len() - 1
+        })
+    });
+    let row_of = row_of.collect();
+    (rows, row_of)
+}
+
+/// Sums of the selected work, divided by `units`.
+fn rows(layer: &Layer, mask: &Mask, units: f64) -> Vec<Row> {
+    let (mut rows, row_of) = blank_rows(layer);
+    let names = group_names(layer);
+    let is_step = step_labels(layer, &names);
+    let paths = layer.derived.contexts.inherit(
+        smallvec::SmallVec::<[LabelId; MOST_REGIONS]>::new(),
+        |outer, label| {
+            let is_kept = layer.labels[label].kind == RangeKind::Region && outer.len() < MOST_REGIONS;
+            if is_step[label] {
+                Default::default()
+            } else {
+                outer.iter().copied().chain(is_kept.then_some(label)).collect()
+            }
+        },
+    );
+    let mut places: BTreeMap<(usize, Vec<&str>, Option<&str>), f64> = BTreeMap::new();
+    for tally in mask.tallies(layer) {
+        let (at, count, ns) = (row_of[tally.variant], tally.count as f64, tally.total_ns as f64);
+        rows[at].count += count;
+        rows[at].ns += ns;
+        rows[at].bytes += count * layer.activity(tally.variant).bytes().unwrap_or(0) as f64;
+        let regions = paths[tally.context].iter().map(|label| names[*label]).collect();
+        *places.entry((at, regions, layer.operator_at(tally.context))).or_default() += ns;
+    }
+    for ((at, regions, operator), ns) in places {
+        let regions = regions.into_iter().map(str::to_owned).collect();
+        rows[at].places.push(Place { regions, operator: operator.map(str::to_owned), ns });
+    }
+
+    // One preempted launch must not fail a gate, so a row that runs in every step gets the trimmed
+    // mean of its sums per step. A median of launches would hide a change in one problem size.
+    let mut sums: Vec<Vec<(StepId, Ns)>> = vec![Vec::new(); rows.len()];
+    let mut next_position = 0..;
+    for work in mask.work(layer) {
+        let at = row_of[work.variant];
+        if rows[at].position == u32::MAX {
+            rows[at].position = next_position.next().unwrap_or(u32::MAX);
+        }
+        match (work.step.filter(|_| mask.steady), sums[at].last_mut()) {
+            (Some(step), Some(last)) if last.0 == step => last.1 += work.duration,
+            (Some(step), _) => sums[at].push((step, work.duration)),
+            (None, _) => {}
+        }
+    }
+    for (row, mut sums) in rows.iter_mut().zip(sums) {
+        sums.sort_by_key(|sum| sum.0);
+        let steps: Vec<f64> =
+            sums.chunk_by(|a, b| a.0 == b.0).map(|step| step.iter().map(|sum| sum.1 as f64).sum()).collect();
+        let ns = trimmed_mean(steps.iter().copied())
+            .filter(|_| steps.len() as f64 == units)
+            .unwrap_or(row.ns / units);
+        let scale = if row.ns > 0.0 { ns / row.ns } else { 0.0 };
+        row.places.iter_mut().for_each(|place| place.ns *= scale);
+        (row.ns, row.count, row.bytes) = (ns, row.count / units, row.bytes / units);
+    }
+    rows.retain(|row| row.count > 0.0);
+    rows
+}
+
+impl Profile {
+    pub fn of(layer: &Layer, mask: &Mask, overview: &Overview) -> Self {
+        let judged = &overview.judged;
+        let host = |wall_ns: Ns, syncs: Vec<f64>| HostMeasures {
+            wall_ns: wall_ns as f64,
+            idle_ns: judged.idle_ns as f64,
+            sync_idle_ns: judged.sync_idle_ns as f64,
+            fewest_syncs: syncs.iter().copied().fold(f64::MAX, f64::min),
+            syncs: median(syncs).unwrap_or(0.0),
+        };
+        let per_step = layer.derived.steps.as_ref().zip(overview.steps.as_ref()).map(|(steps, summary)| {
+            let mask = mask.judged(layer);
+            let mut syncs = steps.list.map(|_| 0.0);
+            for call in mask.calls(layer).filter(|call| call.kind.is_sync()) {
+                layer.step_at(call.thread, call.start).into_iter().for_each(|step| syncs[step] += 1.0);
+            }
+            let syncs: Vec<f64> =
+                steps.list.iter().filter(|(_, step)| step.steady).map(|(id, _)| syncs[id]).collect();
+            Measures {
+                rows: rows(layer, &mask, syncs.len() as f64),
+                host: Some(host(summary.wall_ns, syncs)),
+            }
+        });
+        let syncs = mask.calls(layer).filter(|call| call.kind.is_sync()).count() as f64;
+        // With steps, idle time was only measured inside them.
+        let has_host = !layer.events.work.is_empty() && per_step.is_none();
+        let whole = Mask { steady: false, ..mask.clone() };
+        let total = Measures {
+            rows: rows(layer, &whole, 1.0),
+            host: has_host.then(|| host(judged.total_ns(), vec![syncs])),
+        };
+        Self {
+            source: layer.info.source,
+            rank: layer.info.rank,
+            command: layer.info.command.clone(),
+            gpus: layer.gpu_models(),
+            host_inflated: layer.info.host_inflated,
+            losses: layer.info.warnings.iter().filter(|warning| warning.is_loss()).cloned().collect(),
+            peak_bytes: memory::usage(layer, mask).peak.map(|peak| peak.0),
+            steps: overview.steps.clone(),
+            per_step,
+            total,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Chooses the steps, and gives each its work.
+
+use super::{period, regions, steady};
+use crate::error::problem;
+use crate::model::*;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+/// Overrides of the detection.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepChoice {
+    pub region: Option<String>,
+    /// How many steps are warm-up.
+    pub skip: Option<usize>,
+}
+
+pub fn find(layer: &mut Layer, choice: &StepChoice) -> Result<()> {
+    let mut steps = match &choice.region {
+        Some(name) => Some(regions::named(layer, name)?),
+        None => regions::repeating(layer),
+    };
+    if let (Some(steps), None) = (&mut steps, &choice.region) {
+        absorb_regular_work(layer, steps);
+    }
+    layer.derived.steps = steps.or_else(|| period::find(layer));
+    layer.place_work_in_steps();
+    measure(layer);
+    let in_steps = |work: &Work| if work.step.is_some() { work.duration } else { -work.duration };
+    if choice.region.is_none() && layer.events.work.iter().map(in_steps).sum::<Ns>() <= 0 {
+        layer.derived.steps = None;
+        layer.place_work_in_steps();
+    }
+    if let Some(steps) = &mut layer.derived.steps {
+        steps
+            .list
+            .rows_mut()
+            .chunk_by_mut(|a, b| a.pid == b.pid)
+            .for_each(|steps| steady::mark(steps, choice.skip));
+    }
+    match (choice.skip, &layer.derived.steps) {
+        (Some(_), None) => Err(problem(
+            "no_steps",
+            "--skip needs steps, and none were found",
+            "Name their region with --step.",
+        )),
+        (Some(skip), Some(steps)) if steps.steady().next().is_none() => Err(problem(
+            "no_steps",
+            format!("--skip {skip} leaves none of the {} steps", steps.list.len()),
+            "Skip fewer.",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Work that is launched between steps most of the time, such as the upload of a batch, is part of
+/// them: each step then begins where the one before it ends.
+fn absorb_regular_work(layer: &Layer, steps: &mut Steps) {
+    let list = steps.list.rows();
+    let mut has_work_before = vec![false; list.len()];
+    let mut near = None;
+    for work in &layer.events.work {
+        let pid = layer.lanes[work.lane].pid;
+        near = steps.near(near, pid, work.call);
+        if near.is_none() {
+            let next = list.partition_point(|step| (step.pid, step.start) <= (pid, work.call));
+            if next > 0 && list.get(next).is_some_and(|step| step.pid == pid && list[next - 1].pid == pid) {
+                has_work_before[next] = true;
+            }
+        }
+    }
+    let intervals = list.len() - steps.by_process().count();
+    if 2 * has_work_before.iter().filter(|has| **has).count() > intervals && intervals > 1 {
+        for process in steps.list.rows_mut().chunk_by_mut(|a, b| a.pid == b.pid) {
+            (1..process.len()).for_each(|at| process[at].start = process[at - 1].end);
+        }
+    }
+}
+
+fn measure(layer: &mut Layer) {
+    let Some(steps) = &mut layer.derived.steps else { return };
+    // For each step and device: until when it has been busy, and for how long in all.
+    let mut busy: FxHashMap<(StepId, DeviceId), (Ns, Ns)> = FxHashMap::default();
+    for work in &layer.events.work {
+        let Some(step) = work.step else { continue };
+        let (until, total) = busy.entry((step, layer.lanes[work.lane].device)).or_insert((Ns::MIN, 0));
+        *total += (work.end() - work.start.max(*until)).max(0);
+        *until = work.end().max(*until);
+        let step = &mut steps.list[step];
+        step.gpu_ns = step.gpu_ns.max(*total);
+        step.launches += u32::from(layer.variants[work.variant].activity.kernel().is_some());
+    }
+    for call in layer.events.calls.iter().filter(|call| call.kind.is_sync()) {
+        if let Some(step) = steps.at(layer.threads[call.thread].pid, call.start) {
+            steps.list[step].syncs += 1;
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Arguments and exit status. Each group of commands has a file; none holds logic.
+
+mod help;
+mod live;
+mod options;
+mod pictures;
+mod queries;
+mod sessions;
+
+use crate::render::{self, Format};
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use std::process::ExitCode;
+
+/// The exit status of a command that ran to its end. An error is 2.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Fine,
+    /// A regression or a failed check.
+    Failed,
+    Incomparable,
+    /// The recorded program's own status.
+    Target(u8),
+}
+
+const ERROR_STATUS: u8 = 2;
+
+#[derive(Parser)]
+#[command(
+    name = "dbg",
+    version,
+    about = "Profile GPU programs: see `dbg gpu --help`",
+    arg_required_else_help = true
+)]
+enum Cli {
+    /// Say why a GPU program is slow, and whether a change made it slower
+    #[command(subcommand, arg_required_else_help = true)]
+    Gpu(Command),
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Sessions(sessions::SessionCommand),
+    #[command(flatten)]
+    Query(queries::QueryCommand),
+    #[command(flatten)]
+    Live(live::LiveCommand),
+    #[command(flatten)]
+    Pictures(pictures::PictureCommand),
+    #[command(flatten)]
+    Help(help::HelpCommand),
+}
+
+impl Command {
+    fn run(self) -> Result<Status> {
+        match self {
+            Self::Sessions(command) => command.run(),
+            Self::Query(command) => command.run(),
+            Self::Live(command) => command.run(),
+            Self::Pictures(command) => command.run(),
+            Self::Help(command) => command.run(),
+        }
+    }
+}
+
+/// Whether our own arguments ask for JSON. Looked up by hand, so that a usage error can be JSON too.
+fn wants_json() -> bool {
+    let words: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
+    words.iter().any(|word| word == "--json" || word == "--format=json")
+        || words.windows(2).any(|pair| pair == ["--format", "json"])
+}
+
+fn parse() -> Result<Command> {
+    let parsed =
+        help::grouped(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    match parsed {
+        Ok(Cli::Gpu(command)) => Ok(command),
+        Err(error) if error.use_stderr() && wants_json() => {
+            let text = error.render().to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Err(crate::error::problem("usage", cause, "Add --help for the usage."))
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+pub fn run() -> ExitCode {
+    ExitCode::from(match parse().and_then(Command::run) {
+        Ok(Status::Fine) => 0,
+        Ok(Status::Failed) => 1,
+        Ok(Status::Incomparable) => 3,
+        Ok(Status::Target(status)) => status,
+        Err(error) if is_closed_pipe(&error) => 0,
+        Err(error) => {
+            render::print_error(&error, if wants_json() { Format::Json } else { Format::Table });
+            ERROR_STATUS
+        }
+    })
+}

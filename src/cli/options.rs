@@ -1,0 +1,154 @@
+//! Flags that several commands share.
+
+use crate::analysis::mask::Filter;
+use crate::attribute::StepChoice;
+use crate::model::{Source, Warning};
+use crate::query::{Inquiry, Selection};
+use crate::render::{self, Format, Remarks, Report};
+use crate::session::Destination;
+use crate::store::Session;
+use anyhow::Result;
+use clap::Args;
+
+/// The rows of a table that fit a screen beside its headline.
+const SCREENFUL: usize = 20;
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// How to write the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Short for --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Rows to show; 0 is all [default: a screenful, or all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+impl Output {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+
+    /// How many rows to show, if not all.
+    pub fn rows(&self) -> Option<usize> {
+        let default = matches!(self.format(), Format::Table | Format::Markdown).then_some(SCREENFUL);
+        self.limit.or(default).filter(|limit| *limit > 0)
+    }
+
+    /// A reader that has left (`| head`) is no error, and does not change the exit status.
+    fn print_with(&self, report: &impl Report, remarks: &Remarks) -> Result<()> {
+        render::print(report, self.format(), remarks)
+            .or_else(|error| if super::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+    }
+
+    pub fn print(&self, report: &impl Report, warnings: Vec<Warning>) -> Result<()> {
+        self.print_with(report, &Remarks { warnings, ..Remarks::default() })
+    }
+
+    /// Asks a session a question, and prints the answer with its source and warnings.
+    pub fn answer<R: Report>(
+        &self,
+        session: &Session,
+        selection: Selection,
+        ask: impl FnOnce(&Inquiry) -> Result<R>,
+    ) -> Result<()> {
+        let inquiry = Inquiry::new(session, selection, self.rows());
+        let report = ask(&inquiry)?;
+        let source = inquiry.answered_by();
+        let names_source = session.layers.iter().any(|stored| Some(stored.info.source) != source);
+        self.print_with(&report, &Remarks { source, names_source, warnings: inquiry.take_warnings() })
+    }
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// Only kernels with TEXT in their name (literal, any case; may be repeated)
+    #[arg(long, value_name = "TEXT")]
+    pub focus: Vec<String>,
+    /// Leave out kernels with TEXT in their name (may be repeated)
+    #[arg(long, value_name = "TEXT")]
+    pub ignore: Vec<String>,
+    /// Only work launched inside a region with TEXT in its name
+    #[arg(long, value_name = "TEXT")]
+    pub region: Option<String>,
+    /// Only steady steps, without start-up and warm-up
+    #[arg(long)]
+    pub steady: bool,
+    /// The region that is one step [default: the outermost that repeats]
+    #[arg(long, value_name = "REGION")]
+    pub step: Option<String>,
+    /// How many steps are warm-up [default: until they settle]
+    #[arg(long, value_name = "N")]
+    pub skip: Option<usize>,
+    /// Only this GPU
+    #[arg(long, value_name = "N")]
+    pub device: Option<u32>,
+    /// Only this rank
+    #[arg(long, value_name = "N")]
+    pub rank: Option<u32>,
+    /// Which of the repeated runs, from 1 [default: the last]
+    #[arg(long, value_name = "N")]
+    pub run: Option<u32>,
+    /// Which tool's layer answers: native, nsys, torch, jax, proton, ncu or bench [default: the first that can]
+    #[arg(long)]
+    pub source: Option<Source>,
+}
+
+impl Filters {
+    pub fn selection(&self) -> Selection {
+        let Self { focus, ignore, region, steady, step, skip, device, rank, run, source } = self.clone();
+        Selection {
+            filter: Filter { focus, ignore, region, device, steady },
+            rank,
+            run,
+            source,
+            steps: StepChoice { region: step, skip },
+        }
+    }
+}
+
+/// The flags of every query.
+#[derive(Args, Clone, Debug, Default)]
+pub struct QueryOptions {
+    /// A session's name, a session file or a trace file [default: the current session]
+    #[arg(short, long)]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub filters: Filters,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or_else(|| "write it as KEY=VALUE".to_owned())
+}
+
+/// The flags of commands that make a session.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Saving {
+    /// Also keep the session under this name
+    #[arg(long, value_name = "NAME")]
+    pub save: Option<String>,
+    /// Replace a saved session of that name
+    #[arg(long, requires = "save")]
+    force: bool,
+    /// Add layers to the latest session instead of starting a new one
+    #[arg(long)]
+    add: bool,
+    /// Label the session, for `history` (may be repeated)
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    tags: Vec<(String, String)>,
+}
+
+impl Saving {
+    pub fn destination(&self) -> Destination {
+        let Self { save, force, add, tags } = self.clone();
+        Destination { save, force, add, tags }
+    }
+}

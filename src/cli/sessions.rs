@@ -1,0 +1,108 @@
+//! `import`, `save`, `load`, `list` and `rm`.
+
+use super::Status;
+use super::options::{Output, Saving};
+use crate::query::{Selection, sessions::sessions, summary::summary};
+use crate::render::Done;
+use crate::session::{self, Draft};
+use crate::store::Catalogue;
+use anyhow::Result;
+use clap::Subcommand;
+use std::path::PathBuf;
+
+#[derive(Subcommand)]
+pub enum SessionCommand {
+    /// Read traces into a new session, and print its summary
+    #[command(after_help = "Examples:
+  dbg gpu import trace.json.gz
+  dbg gpu import report.sqlite counters.ncu-rep --save baseline
+  dbg gpu import --runs run1.sqlite run2.sqlite run3.sqlite")]
+    Import {
+        /// Traces, sessions or folders of them: the ranks or tools of one run. `-` is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// The files are repeated runs of one program
+        #[arg(long)]
+        runs: bool,
+        #[command(flatten)]
+        saving: Saving,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Keep the current session under a name
+    #[command(after_help = "Examples:\n  dbg gpu save before\n  dbg gpu save main --summary --force")]
+    Save {
+        name: String,
+        /// Replace what has that name
+        #[arg(long)]
+        force: bool,
+        /// The session to save [default: the current session]
+        #[arg(short, long)]
+        session: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Make a session the one that queries read
+    #[command(after_help = "Examples:\n  dbg gpu load before\n  dbg gpu load latest")]
+    Load {
+        /// A session's name, a session file or a trace file
+        session: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// List the sessions
+    #[command(after_help = "Example:\n  dbg gpu list")]
+    List {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Remove a session
+    #[command(after_help = "Example:\n  dbg gpu rm before")]
+    Rm {
+        name: String,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+impl SessionCommand {
+    pub fn run(self) -> Result<Status> {
+        let catalogue = Catalogue::locate()?;
+        match self {
+            Self::Import { files, runs, saving, output } => {
+                let destination = saving.destination();
+                destination.check(&catalogue)?;
+                let mut draft = Draft::new(&catalogue, runs)?;
+                session::import_files(&mut draft, &files)?;
+                output.answer(&draft.publish(&catalogue, &destination)?, Selection::default(), summary)?;
+            }
+            Self::Save { name, force, session, output } => {
+                catalogue.check_free(&name, crate::store::SESSION_SUFFIX, force)?;
+                let session = session::resolve(&catalogue, session.as_deref())?;
+                let path = catalogue.save(&session, &name, force)?.display().to_string();
+                output.print(
+                    &Done { message: format!("Saved {} as {name}: {path}", session.name), path: Some(path) },
+                    Vec::new(),
+                )?;
+            }
+            Self::Load { session, output } => {
+                session::load(&catalogue, &session)?;
+                output.print(
+                    &Done { message: format!("Queries now read {session}."), path: None },
+                    Vec::new(),
+                )?;
+            }
+            Self::List { output } => {
+                let mut warnings = Vec::new();
+                output.print(&sessions(&catalogue, &mut warnings)?, warnings)?;
+            }
+            Self::Rm { name, output } => {
+                if !catalogue.remove(&name)? {
+                    return Err(session::unknown_session(&catalogue, &name));
+                }
+                output.print(&Done { message: format!("Removed {name}."), path: None }, Vec::new())?;
+            }
+        }
+        Ok(Status::Fine)
+    }
+}

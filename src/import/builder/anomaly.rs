@@ -1,0 +1,59 @@
+//! Counts of what was dropped or repaired. They become warnings that stay with the layer.
+
+use crate::model::Warning;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Anomaly {
+    InvalidGpuTime,
+    InvalidHostTime,
+    LostGpuEvent,
+    LostHostEvent,
+    RepairedEvent,
+    UnclosedRange,
+    NoLaunchCall,
+}
+
+#[derive(Default)]
+pub struct Anomalies(BTreeMap<Anomaly, u64>);
+
+impl Anomalies {
+    pub fn count(&mut self, anomaly: Anomaly) {
+        self.add(anomaly, 1);
+    }
+
+    pub fn add(&mut self, anomaly: Anomaly, count: u64) {
+        if count > 0 {
+            *self.0.entry(anomaly).or_default() += count;
+        }
+    }
+
+    pub fn absorb(&mut self, other: Anomalies) {
+        other.0.into_iter().for_each(|(anomaly, count)| self.add(anomaly, count));
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.0.iter().map(|(anomaly, count)| {
+            let (code, noun, fate) = match anomaly {
+                Anomaly::InvalidGpuTime => {
+                    ("invalid_timestamps", "GPU event", "dropped for an invalid timestamp")
+                }
+                Anomaly::InvalidHostTime => {
+                    ("invalid_host_times", "host event", "dropped for an invalid timestamp")
+                }
+                Anomaly::LostGpuEvent => ("lost_gpu_events", "GPU event", "dropped as too damaged to read"),
+                Anomaly::LostHostEvent => ("damaged_events", "host event", "dropped as too damaged to read"),
+                Anomaly::RepairedEvent => ("repaired_events", "event", "repaired: not valid JSON as written"),
+                Anomaly::UnclosedRange => {
+                    ("unclosed_ranges", "range", "never closed, and taken to end with the trace")
+                }
+                Anomaly::NoLaunchCall => (
+                    "no_launch_call",
+                    "GPU event",
+                    "without a launch call in the trace, so in no operator or region",
+                ),
+            };
+            Warning::new(code, format!("{} {fate}.", crate::units::counted(*count, noun)))
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! What a CUDA or HIP call means for a profile, from its name.
+
+use crate::model::HostCallKind;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Role {
+    /// Whether GPU work or a memory event can refer to the call.
+    pub launches: bool,
+    pub kind: Option<HostCallKind>,
+}
+
+/// `cudaMemcpy_ptds_v7000` becomes `cudaMemcpy`.
+pub fn without_version(name: &str) -> &str {
+    let is_version = |suffix: &str| {
+        matches!(suffix, "ptsz" | "ptds")
+            || suffix.strip_prefix('v').is_some_and(|rest| rest.parse::<u32>().is_ok())
+    };
+    let mut name = name;
+    while let Some((stem, _)) = name.rsplit_once('_').filter(|(_, suffix)| is_version(suffix)) {
+        name = stem;
+    }
+    name
+}
+
+pub fn role(name: &str) -> Role {
+    use HostCallKind::*;
+    let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+    let (launches, kind) = match () {
+        _ if has(&["Launch"]) => (true, None),
+        _ if has(&["Node", "Get", "Query"]) => (false, None),
+        _ if has(&["StreamSynchronize"]) => (false, Some(StreamSync)),
+        _ if has(&["EventSynchronize"]) => (false, Some(EventSync)),
+        _ if has(&["Synchronize"]) => (false, Some(DeviceSync)),
+        _ if has(&["Memcpy"]) => (true, (!has(&["Async", "DtoD", "Peer"])).then_some(BlockingCopy)),
+        _ if has(&["Malloc", "Alloc", "MemCreate"]) => (true, Some(Alloc)),
+        _ if has(&["Free", "MemRelease"]) => (true, Some(Free)),
+        _ if has(&["ModuleLoad", "LibraryLoad", "cuInit", "CtxCreate", "GraphInstantiate"]) => {
+            (false, Some(Load))
+        }
+        // A call that is not known to launch nothing may be a launch call that was added since.
+        _ => (!has(&["Set", "Create", "Destroy", "Event", "Captur", "Occupancy", "Error", "Unload"]), None),
+    };
+    Role { launches, kind }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_calls_that_wait_are_syncs() {
+        let is_sync = |name| role(without_version(name)).kind.is_some_and(HostCallKind::is_sync);
+        assert!(
+            ["cudaMemcpy_v3020", "cuStreamSynchronize_ptsz", "hipDeviceSynchronize"].into_iter().all(is_sync)
+        );
+        assert!(
+            !["cudaMemcpyAsync_ptsz_v7000", "cudaStreamWaitEvent", "cudaGraphAddMemcpyNode"]
+                .into_iter()
+                .any(is_sync)
+        );
+    }
+
+    #[test]
+    fn unknown_calls_may_launch_and_getters_do_not() {
+        assert!(role("cudaDispatchSomethingNew").launches);
+        assert!(!role("cuKernelGetName").launches);
+    }
+}

@@ -1,0 +1,125 @@
+//! The device side of a layer under construction.
+
+use super::{Anomalies, Anomaly, NameBudget, is_valid_time};
+use crate::model::*;
+use crate::{limits, names};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct GpuSide {
+    pub anomalies: Anomalies,
+    /// Properties by device number. Only the devices that events refer to are kept.
+    pub known_devices: FxHashMap<u32, Device>,
+    pub totals: Vec<Total>,
+    pub metric_names: Interner<MetricId, MetricName>,
+    pub profiled: Vec<Profiled>,
+    kernels: Table<KernelId, Kernel>,
+    /// Both the names as given and the demangled ones.
+    kernel_ids: FxHashMap<Vec<u8>, KernelId>,
+    budget: NameBudget,
+    variants: Interner<VariantId, Variant>,
+    devices: Interner<DeviceId, u32>,
+    lanes: Interner<LaneId, Lane>,
+    work: Vec<Work>,
+}
+
+/// The direction that CUPTI's copy kinds, which Nsight Systems extends, stand for.
+pub fn copy_kind(number: i64) -> CopyKind {
+    match number {
+        1 | 3 => CopyKind::HostToDevice,
+        2 | 4 => CopyKind::DeviceToHost,
+        5..=8 => CopyKind::DeviceToDevice,
+        9 => CopyKind::HostToHost,
+        10 => CopyKind::Peer,
+        11 => CopyKind::UnifiedToDevice,
+        12 => CopyKind::UnifiedToHost,
+        13 => CopyKind::UnifiedPeer,
+        _ => CopyKind::Unknown,
+    }
+}
+
+impl GpuSide {
+    /// The kernel of this name, which may be mangled and need not be UTF-8.
+    pub fn kernel(&mut self, name: &[u8]) -> Result<KernelId> {
+        if let Some(id) = self.kernel_ids.get(name) {
+            return Ok(*id);
+        }
+        self.budget.spend(name.len())?;
+        let kernel = names::describe(&String::from_utf8_lossy(name));
+        if kernel.mangled.is_some() {
+            self.budget.spend(kernel.name.len())?;
+        }
+        let id = *self
+            .kernel_ids
+            .entry(kernel.name.clone().into_bytes())
+            .or_insert_with(|| self.kernels.push(kernel));
+        self.kernel_ids.insert(name.to_owned(), id);
+        Ok(id)
+    }
+
+    pub fn set_mangled(&mut self, kernel: KernelId, mangled: String) {
+        if mangled != self.kernels[kernel].name {
+            self.kernels[kernel].mangled = Some(mangled);
+        }
+    }
+
+    pub fn variant(&mut self, activity: Activity) -> VariantId {
+        self.scoped_variant(activity, Vec::new())
+    }
+
+    pub fn scoped_variant(&mut self, activity: Activity, scope: Vec<LabelId>) -> VariantId {
+        self.variants.intern(Variant { activity, scope })
+    }
+
+    pub fn device(&mut self, number: u32) -> DeviceId {
+        self.devices.intern(number)
+    }
+
+    pub fn lane(&mut self, pid: u32, device: u32, stream: i64) -> LaneId {
+        let device = self.device(device);
+        self.lanes.intern(Lane { pid: pid.into(), device, stream })
+    }
+
+    /// Whether work can have run at this time. If not, it is counted as dropped.
+    pub fn accepts(&mut self, start: Ns, duration: Ns) -> bool {
+        let valid = is_valid_time(start, duration) && duration < limits::WORK_NS;
+        if !valid {
+            self.anomalies.count(Anomaly::InvalidGpuTime);
+        }
+        valid
+    }
+
+    /// Like `accepts`, for CUPTI and Kineto, which write 0 for a time that they lost.
+    pub fn accepts_nonzero(&mut self, start: Ns, duration: Ns) -> bool {
+        self.accepts(start, if start == 0 { -1 } else { duration })
+    }
+
+    /// Adds work whose time was accepted. `correlation` is 0 where there is none.
+    pub fn work(&mut self, start: Ns, duration: Ns, variant: VariantId, lane: LaneId, correlation: u32) {
+        let (call, context) = (start, ContextId::ROOT);
+        self.work.push(Work {
+            start,
+            duration,
+            call,
+            call_ns: 0,
+            thread: None,
+            correlation,
+            variant,
+            lane,
+            context,
+            step: None,
+        });
+    }
+
+    pub(super) fn finish(mut self, layer: &mut Layer) -> Anomalies {
+        layer.devices = self.devices.table.map(|number| {
+            self.known_devices.remove(number).unwrap_or(Device { index: *number, ..Device::default() })
+        });
+        self.work.sort_unstable_by_key(|work| (work.start, work.correlation, work.duration, work.variant));
+        (layer.kernels, layer.variants, layer.lanes) = (self.kernels, self.variants.table, self.lanes.table);
+        (layer.events.work, layer.totals) = (self.work, self.totals);
+        (layer.metric_names, layer.profiled) = (self.metric_names.table, self.profiled);
+        self.anomalies
+    }
+}

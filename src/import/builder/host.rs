@@ -1,0 +1,271 @@
+//! The host side of a layer under construction, and the join of work to its launch call.
+
+use super::api::{self, Role};
+use super::{Anomalies, Anomaly, NameBudget, is_valid_time};
+use crate::model::*;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+/// A call that work may refer to.
+#[derive(Clone, Copy)]
+struct Launcher {
+    /// The process id above the correlation id.
+    key: u64,
+    start: Ns,
+    ns: u32,
+    thread: ThreadId,
+}
+
+fn launcher_key(pid: Pid, correlation: u32) -> u64 {
+    pid << 32 | u64::from(correlation)
+}
+
+/// An API function, as `HostSide::api` returned it.
+#[derive(Clone, Copy)]
+pub struct Api(usize, Role);
+
+/// A memory event whose device is still a number, and whose thread may have to come from its call.
+struct PendingMemory {
+    event: MemoryEvent,
+    device: u32,
+    correlation: u32,
+}
+
+#[derive(Default)]
+pub struct HostSide {
+    pub anomalies: Anomalies,
+    pub stated: Vec<Stated>,
+    threads: Interner<ThreadId, Thread>,
+    labels: Table<LabelId, Label>,
+    label_ids: FxHashMap<Vec<u8>, LabelId>,
+    label_key: Vec<u8>,
+    budget: NameBudget,
+    api_ids: FxHashMap<Vec<u8>, Api>,
+    api_totals: Vec<ApiTotal>,
+    launchers: Vec<Launcher>,
+    calls: Vec<HostCall>,
+    ranges: Vec<Range>,
+    unclosed: Vec<Range>,
+    memory: Vec<PendingMemory>,
+}
+
+/// Splits `aten::mm, seq = 3, op_id = 31, sizes = [[4, 4]], ...` into the operator and its sizes.
+fn split_nvtx_operator(name: &[u8]) -> Option<(&[u8], &[u8])> {
+    use memchr::memmem::find;
+    let op_id = find(name, b", op_id = ")?;
+    let sizes = find(name, b", sizes = ");
+    let end = [find(name, b", seq = "), sizes].into_iter().flatten().fold(op_id, usize::min);
+    let shapes = sizes.map_or(&[][..], |at| &name[at + b", sizes = ".len()..]);
+    let shapes_end = [&b", input_op_ids"[..], b", op_id"].iter().filter_map(|next| find(shapes, next)).min();
+    Some((&name[..end], &shapes[..shapes_end.unwrap_or(shapes.len())]))
+}
+
+impl HostSide {
+    pub fn thread(&mut self, pid: u32, tid: u64) -> ThreadId {
+        self.threads.intern(Thread { pid: pid.into(), tid })
+    }
+
+    pub fn label(&mut self, kind: RangeKind, name: &[u8]) -> Result<LabelId> {
+        self.label_with_inputs(kind, name, b"", b"")
+    }
+
+    /// `shapes` and `types` are empty where unknown.
+    pub fn label_with_inputs(
+        &mut self,
+        kind: RangeKind,
+        name: &[u8],
+        shapes: &[u8],
+        types: &[u8],
+    ) -> Result<LabelId> {
+        let key = &mut self.label_key;
+        key.clear();
+        key.push(kind as u8);
+        for part in [name, shapes, types] {
+            key.extend_from_slice(&(part.len() as u32).to_le_bytes());
+            key.extend_from_slice(part);
+        }
+        if let Some(id) = self.label_ids.get(key) {
+            return Ok(*id);
+        }
+        self.budget.spend(key.len())?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let known = |bytes: &[u8]| (!bytes.is_empty()).then(|| text(bytes));
+        let id =
+            self.labels.push(Label { kind, name: text(name), shapes: known(shapes), types: known(types) });
+        self.label_ids.insert(key.clone(), id);
+        Ok(id)
+    }
+
+    /// An NVTX range is a region, unless PyTorch's `emit_nvtx` made it for an operator.
+    pub fn nvtx_label(&mut self, name: &[u8]) -> Result<LabelId> {
+        match split_nvtx_operator(name) {
+            Some((operator, shapes)) => self.label_with_inputs(RangeKind::Operator, operator, shapes, b""),
+            None => self.label(RangeKind::Region, name),
+        }
+    }
+
+    /// `end` is `None` for a range that was never closed.
+    pub fn range(&mut self, label: LabelId, thread: ThreadId, start: Ns, end: Option<Ns>) {
+        let range = Range { start, end: end.unwrap_or(start), label, thread, context: ContextId::ROOT };
+        match end {
+            _ if !is_valid_time(start, range.end.saturating_sub(start)) => {
+                self.anomalies.count(Anomaly::InvalidHostTime)
+            }
+            Some(_) => self.ranges.push(range),
+            None => self.unclosed.push(range),
+        }
+    }
+
+    pub fn api(&mut self, name: &[u8]) -> Result<Api> {
+        if let Some(api) = self.api_ids.get(name) {
+            return Ok(*api);
+        }
+        self.budget.spend(name.len())?;
+        let text = String::from_utf8_lossy(name);
+        let plain = api::without_version(&text);
+        let api = *self.api_ids.entry(plain.as_bytes().to_owned()).or_insert_with(|| {
+            self.api_totals.push(ApiTotal { name: plain.to_owned(), calls: 0, total_ns: 0 });
+            Api(self.api_totals.len() - 1, api::role(plain))
+        });
+        self.api_ids.insert(name.to_owned(), api);
+        Ok(api)
+    }
+
+    pub fn call(
+        &mut self,
+        Api(index, role): Api,
+        thread: ThreadId,
+        start: Ns,
+        duration: Ns,
+        correlation: u32,
+    ) {
+        if !is_valid_time(start, duration) {
+            return self.anomalies.count(Anomaly::InvalidHostTime);
+        }
+        let total = &mut self.api_totals[index];
+        (total.calls, total.total_ns) = (total.calls + 1, total.total_ns.saturating_add(duration));
+        if role.launches && correlation != 0 {
+            let key = launcher_key(self.threads.table[thread].pid, correlation);
+            self.launchers.push(Launcher {
+                key,
+                start,
+                ns: u32::try_from(duration).unwrap_or(u32::MAX),
+                thread,
+            });
+        }
+        if let Some(kind) = role.kind {
+            self.calls.push(HostCall {
+                start,
+                end: start + duration,
+                kind,
+                thread,
+                context: ContextId::ROOT,
+            });
+        }
+    }
+
+    /// The call with this `correlation`, if there is one, overrides the event's thread.
+    pub fn memory(
+        &mut self,
+        time: Ns,
+        change: MemoryChange,
+        device: u32,
+        thread: ThreadId,
+        correlation: u32,
+    ) {
+        if !is_valid_time(time, 0) {
+            return self.anomalies.count(Anomaly::InvalidHostTime);
+        }
+        let MemoryChange { is_alloc, kind, address, bytes } = change;
+        let (unset, context) = (DeviceId::from_index(0), ContextId::ROOT);
+        let event = MemoryEvent {
+            time,
+            is_alloc,
+            kind,
+            address,
+            bytes: bytes.min(1 << 50),
+            device: unset,
+            thread,
+            context,
+        };
+        self.memory.push(PendingMemory { event, device, correlation });
+    }
+
+    pub(super) fn finish(mut self, layer: &mut Layer) -> Anomalies {
+        self.launchers.sort_unstable_by_key(|launcher| (launcher.key, launcher.start));
+        self.launchers.dedup_by_key(|launcher| launcher.key);
+        self.join_work(layer);
+        self.join_memory(layer);
+        self.launchers = Vec::new();
+
+        let ends = layer.events.work.iter().map(Work::end).chain(self.ranges.iter().map(|range| range.end));
+        let trace_end = if self.unclosed.is_empty() { 0 } else { ends.max().unwrap_or(0) };
+        self.anomalies.add(Anomaly::UnclosedRange, self.unclosed.len() as u64);
+        self.ranges
+            .extend(self.unclosed.iter().map(|range| Range { end: trace_end.max(range.start), ..*range }));
+        self.ranges
+            .sort_by_key(|range| (range.start, std::cmp::Reverse(range.end), self.labels[range.label].kind));
+
+        // A runtime call and the driver call inside it are one call.
+        self.calls.sort_by_key(|call| (call.start, std::cmp::Reverse(call.end)));
+        let mut busy_until = self.threads.table.map(|_| Ns::MIN);
+        self.calls.retain(|call| {
+            let is_nested = call.start < busy_until[call.thread] && call.end <= busy_until[call.thread];
+            busy_until[call.thread] = busy_until[call.thread].max(call.end);
+            !is_nested
+        });
+
+        (layer.threads, layer.labels) = (self.threads.table, self.labels);
+        (layer.events.ranges, layer.events.calls) = (self.ranges, self.calls);
+        (layer.api, layer.stated) = (self.api_totals, self.stated);
+        self.anomalies
+    }
+
+    /// `near` is where the last search ended. The next answer is usually right after it.
+    fn launcher(&self, key: u64, near: &mut usize) -> Option<Launcher> {
+        let nearby = self.launchers.iter().skip(*near).take(4).position(|launcher| launcher.key == key);
+        *near = match nearby {
+            Some(offset) => *near + offset,
+            None => self.launchers.binary_search_by_key(&key, |launcher| launcher.key).ok()?,
+        };
+        Some(self.launchers[*near])
+    }
+
+    fn join_work(&mut self, layer: &mut Layer) {
+        let (mut near, mut orphans) = (0, 0);
+        for work in &mut layer.events.work {
+            match self.launcher(launcher_key(layer.lanes[work.lane].pid, work.correlation), &mut near) {
+                Some(call) => {
+                    (work.call, work.call_ns, work.thread) = (call.start, call.ns, Some(call.thread))
+                }
+                None => orphans += 1,
+            }
+        }
+        if !self.ranges.is_empty() && !self.launchers.is_empty() {
+            self.anomalies.add(Anomaly::NoLaunchCall, orphans);
+        }
+    }
+
+    fn join_memory(&mut self, layer: &mut Layer) {
+        let mut devices: FxHashMap<u32, DeviceId> =
+            layer.devices.iter().map(|(id, device)| (device.index, id)).collect();
+        let mut near = 0;
+        for PendingMemory { mut event, device, correlation } in std::mem::take(&mut self.memory) {
+            let key = launcher_key(self.threads.table[event.thread].pid, correlation);
+            event.thread = self.launcher(key, &mut near).map_or(event.thread, |call| call.thread);
+            event.device = *devices
+                .entry(device)
+                .or_insert_with(|| layer.devices.push(Device { index: device, ..Device::default() }));
+            layer.events.memory.push(event);
+        }
+        layer.events.memory.sort_by_key(|event| event.time);
+    }
+}
+
+/// What a memory event does.
+pub struct MemoryChange {
+    pub is_alloc: bool,
+    pub kind: MemoryKind,
+    pub address: u64,
+    pub bytes: u64,
+}

@@ -1,0 +1,70 @@
+//! Turns events, in any order, into a layer. Every reader and the recorder's spool go through here,
+//! so that all agree on what is valid, on names, and on how work finds its launch call.
+
+mod anomaly;
+mod api;
+mod gpu;
+mod host;
+
+pub use anomaly::{Anomalies, Anomaly};
+pub use gpu::{GpuSide, copy_kind};
+pub use host::{Api, HostSide, MemoryChange};
+
+use crate::error::problem;
+use crate::limits;
+use crate::model::{Activity, Layer, LayerInfo, Ns, Warning};
+use anyhow::Result;
+
+/// The two sides share nothing until `finish`, so two threads can fill them.
+#[derive(Default)]
+pub struct Builder {
+    pub gpu: GpuSide,
+    pub host: HostSide,
+}
+
+fn is_valid_time(start: Ns, duration: Ns) -> bool {
+    (-limits::TIME_NS / 4..limits::TIME_NS).contains(&start) && (0..limits::TIME_NS / 4).contains(&duration)
+}
+
+/// Holds the names of a layer to their limits.
+#[derive(Default)]
+struct NameBudget(usize);
+
+impl NameBudget {
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.0 += bytes;
+        match (bytes > limits::NAME_BYTES, self.0 > limits::ALL_NAMES_BYTES) {
+            (true, _) => Err(limits::too_large("the length of a name", limits::NAME_BYTES)),
+            (_, true) => Err(limits::too_large("the length of all names together", limits::ALL_NAMES_BYTES)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Builder {
+    /// `what` says what was read ("this PyTorch trace") and `hint` how to record GPU work, in case there is none.
+    pub fn finish(self, info: LayerInfo, what: &str, hint: &str) -> Result<Layer> {
+        let mut layer = Layer::new(info);
+        let mut anomalies = self.gpu.finish(&mut layer);
+        anomalies.absorb(self.host.finish(&mut layer));
+        layer.info.warnings.extend(anomalies.warnings());
+
+        let is_graph = layer.variants.map(|variant| variant.activity == Activity::Graph);
+        let graphs = layer.events.work.iter().filter(|work| is_graph[work.variant]).count();
+        if graphs > 0 {
+            let message = format!(
+                "{graphs} CUDA graph launches were traced as a whole: they count as busy time, but their kernels are \
+                 missing. Record with `dbg gpu collect`, or with nsys and --cuda-graph-trace=node."
+            );
+            layer.info.warnings.push(Warning::new("graph_level_trace", message));
+        }
+        layer.info.coverage = layer.count_coverage();
+        if layer.info.coverage.launches == 0 && graphs == 0 && layer.profiled.is_empty() {
+            let causes: String =
+                layer.info.warnings.iter().map(|warning| format!(" {}", warning.message)).collect();
+            return Err(problem("no_kernels", format!("{what} holds no GPU kernels.{causes}"), hint));
+        }
+        layer.set_rank(layer.info.rank);
+        Ok(layer)
+    }
+}

@@ -1,0 +1,183 @@
+//! PyTorch's events, in today's categories and in those of 2021.
+//!
+//! A trace is one process, but its GPU events carry the device as their `pid`. So all events go
+//! under one process id, and the thread whose id was its process's takes that id.
+
+use super::event::{Event, integer, nanoseconds, sides, track, unescaped};
+use crate::import::builder::{Anomaly, Builder, MemoryChange};
+use crate::model::{Activity, CopyKind, MemoryKind, Ns, RangeKind, Shape, ThreadId};
+use anyhow::Result;
+use memchr::memmem;
+use rustc_hash::FxHashMap;
+
+pub const PID: u32 = 0;
+/// `c10::DeviceType::CUDA`, which ROCm uses too.
+const CUDA_DEVICE: i64 = 1;
+
+#[derive(Default)]
+pub struct Reader {
+    /// For each device, its earliest memory event and the bytes that were allocated before that.
+    memory_before: FxHashMap<u32, (Ns, u64, ThreadId)>,
+}
+
+pub fn thread(event: &Event, builder: &mut Builder) -> ThreadId {
+    let tid = track(event.tid);
+    builder.host.thread(PID, if tid == track(event.pid) { PID.into() } else { tid as u64 })
+}
+
+/// The direction in a name such as `Memcpy HtoD (Pageable -> Device)` or `CopyDeviceToHost`.
+pub fn copy_activity(name: &[u8], bytes: Option<u64>) -> Activity {
+    const KINDS: [(CopyKind, &[&str]); 5] = [
+        (CopyKind::Peer, &["PtoP", "P2P"]),
+        (CopyKind::HostToDevice, &["HtoD", "H2D", "HtoA", "HostToDevice"]),
+        (CopyKind::DeviceToHost, &["DtoH", "D2H", "AtoH", "DeviceToHost"]),
+        (CopyKind::DeviceToDevice, &["DtoD", "D2D", "AtoA", "AtoD", "DtoA", "DeviceToDevice"]),
+        (CopyKind::HostToHost, &["HtoH", "H2H", "HostToHost"]),
+    ];
+    let has = |words: &[&str]| words.iter().any(|word| memmem::find(name, word.as_bytes()).is_some());
+    let kind = match KINDS.iter().find(|(_, words)| has(words)).map_or(CopyKind::Unknown, |(kind, _)| *kind) {
+        CopyKind::HostToDevice if has(&["Unified"]) => CopyKind::UnifiedToDevice,
+        CopyKind::DeviceToHost if has(&["Unified"]) => CopyKind::UnifiedToHost,
+        CopyKind::DeviceToDevice if has(&["Unified"]) => CopyKind::UnifiedPeer,
+        kind => kind,
+    };
+    let is_pageable = has(&["Pageable", "pageable"]);
+    Activity::Copy {
+        kind,
+        pageable: (is_pageable || has(&["Pinned", "pinned"])).then_some(is_pageable),
+        bytes,
+    }
+}
+
+/// Before `user_annotation` existed, PyTorch's own regions were listed among the operators.
+fn is_old_region(name: &[u8]) -> bool {
+    ["ProfilerStep#", "Optimizer.", "enumerate(DataLoader)#"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+impl Reader {
+    pub fn read(&mut self, event: &Event, builder: &mut Builder) -> Result<()> {
+        let args = &event.args;
+        match event.cat {
+            b"kernel" | b"Kernel" => work(event, builder, |builder| {
+                let (grid, block, registers) = (sides(args.grid), sides(args.block), integer(args.registers));
+                // Kineto gives only the sum of static and dynamic shared memory.
+                let shape = Shape {
+                    grid,
+                    block,
+                    registers,
+                    static_shared_bytes: None,
+                    dynamic_shared_bytes: integer(args.shared),
+                };
+                Ok(Activity::Kernel { kernel: builder.gpu.kernel(&unescaped(event.name))?, shape })
+            }),
+            b"gpu_memcpy" | b"Memcpy" => {
+                work(event, builder, |_| Ok(copy_activity(event.name, integer(args.bytes))))
+            }
+            b"gpu_memset" | b"Memset" => {
+                work(event, builder, |_| Ok(Activity::Memset { bytes: integer(args.bytes) }))
+            }
+            b"gpu_graph" => work(event, builder, |_| Ok(Activity::Graph)),
+            b"cuda_runtime" | b"cuda_driver" | b"Runtime" => {
+                let (start, duration) = event.interval();
+                let (api, thread) = (builder.host.api(event.name)?, thread(event, builder));
+                builder.host.call(
+                    api,
+                    thread,
+                    start,
+                    if start == 0 { -1 } else { duration },
+                    args.correlation(),
+                );
+                Ok(())
+            }
+            b"user_annotation" => range(event, builder, RangeKind::Region, event.name),
+            b"cpu_op" | b"Operator" if is_old_region(event.name) => {
+                range(event, builder, RangeKind::Region, event.name)
+            }
+            b"cpu_op" | b"Operator" => {
+                let mut frames =
+                    args.python_stack.split(|byte| *byte == b';').filter(|frame| !frame.is_empty());
+                if let Some(frame) = frames.find(|frame| memmem::find(frame, b"torch/").is_none()) {
+                    range(event, builder, RangeKind::Frame, frame)?;
+                }
+                range(event, builder, RangeKind::Operator, event.name)
+            }
+            b"python_function" => match event.name.strip_prefix(b"nn.Module: ") {
+                Some(module) => range(event, builder, RangeKind::Module, module),
+                // These name an object's address and no source line.
+                None if event.name.starts_with(b"<built-in ") => Ok(()),
+                None => range(event, builder, RangeKind::Frame, event.name),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    pub fn read_instant(&mut self, event: &Event, builder: &mut Builder) {
+        let args = &event.args;
+        if event.name != b"[memory]" || integer(args.device_type) != Some(CUDA_DEVICE) {
+            return;
+        }
+        let (Some(time), Some(change)) = (nanoseconds(event.ts), integer::<i64>(args.bytes)) else {
+            return builder.host.anomalies.count(Anomaly::LostHostEvent);
+        };
+        let (device, thread) = (integer(args.device).unwrap_or(0), thread(event, builder));
+        if let Some(before) = integer::<i64>(args.total_allocated).and_then(|total| total.checked_sub(change))
+        {
+            let first = (time, before.max(0) as u64, thread);
+            self.memory_before
+                .entry(device)
+                .and_modify(|known| {
+                    if time < known.0 {
+                        *known = first
+                    }
+                })
+                .or_insert(first);
+        }
+        let (address, bytes) = (integer(args.address).unwrap_or(0), change.unsigned_abs());
+        builder.host.memory(
+            time,
+            MemoryChange { is_alloc: change > 0, kind: MemoryKind::Tensor, address, bytes },
+            device,
+            thread,
+            0,
+        );
+    }
+
+    pub fn finish(self, builder: &mut Builder) {
+        for (device, (time, bytes, thread)) in self.memory_before.into_iter().filter(|(_, first)| first.1 > 0)
+        {
+            let earlier = MemoryChange { is_alloc: true, kind: MemoryKind::Tensor, address: 0, bytes };
+            builder.host.memory(time.saturating_sub(1), earlier, device, thread, 0);
+        }
+    }
+}
+
+fn work(
+    event: &Event,
+    builder: &mut Builder,
+    describe: impl FnOnce(&mut Builder) -> Result<Activity>,
+) -> Result<()> {
+    let (start, duration) = event.interval();
+    if builder.gpu.accepts_nonzero(start, duration) {
+        let activity = describe(builder)?;
+        let device = integer(event.args.device).or_else(|| integer(event.pid)).unwrap_or(0);
+        let lane =
+            builder.gpu.lane(PID, device, integer(event.args.stream).unwrap_or_else(|| track(event.tid)));
+        let variant = builder.gpu.variant(activity);
+        builder.gpu.work(start, duration, variant, lane, event.args.correlation());
+    }
+    Ok(())
+}
+
+pub fn range(event: &Event, builder: &mut Builder, kind: RangeKind, name: &[u8]) -> Result<()> {
+    let (shapes, types) = if kind == RangeKind::Operator {
+        (event.args.shapes, event.args.types)
+    } else {
+        (&b""[..], &b""[..])
+    };
+    let label = builder.host.label_with_inputs(kind, &unescaped(name), shapes, types)?;
+    let ((start, duration), thread) = (event.interval(), thread(event, builder));
+    builder.host.range(label, thread, start, Some(start.saturating_add(duration)));
+    Ok(())
+}

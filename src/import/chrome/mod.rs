@@ -1,0 +1,66 @@
+//! Chrome trace JSON as PyTorch (Kineto), JAX and Triton Proton write it.
+//!
+//! Real Kineto files are often not JSON, and reach gigabytes. So a tolerant scanner reads one event
+//! at a time out of a sliding window, and each event goes to the dialect that it belongs to.
+
+mod event;
+mod header;
+mod jax;
+mod kineto;
+mod proton;
+mod scan;
+mod stream;
+mod window;
+
+use super::builder::{Anomaly, Builder};
+use super::input::Input;
+use crate::model::{Layer, LayerInfo, Source, Warning};
+use anyhow::Result;
+use event::Event;
+
+const HINT: &str = "Profile with torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) \
+                    while the GPU works, or use `dbg gpu collect -- COMMAND`.";
+
+pub fn read(input: Input) -> Result<Layer> {
+    let mut builder = Builder::default();
+    let (mut kineto, mut jax, mut is_proton) = (kineto::Reader::default(), jax::Reader::default(), false);
+    let outcome = stream::for_each_event(input, |event: &Event| match event.ph {
+        b"X" if !event.args.call_stack.is_empty() => {
+            is_proton = true;
+            proton::read(event, &mut builder)
+        }
+        b"X" if event.cat.is_empty() => jax.read(event, &mut builder),
+        b"X" => kineto.read(event, &mut builder),
+        b"i" | b"I" => {
+            kineto.read_instant(event, &mut builder);
+            Ok(())
+        }
+        b"M" => {
+            jax.read_metadata(event);
+            Ok(())
+        }
+        _ => Ok(()),
+    })?;
+
+    let (source, what) = match (is_proton, jax.saw_gpu()) {
+        (true, _) => (Source::Proton, "this Proton trace"),
+        (_, true) => (Source::Jax, "this JAX trace"),
+        _ => (Source::Torch, "this Chrome trace"),
+    };
+    let mut info = LayerInfo::new(source);
+    header::read(&outcome.outside_events, &mut info, &mut builder.gpu);
+    jax.name_devices(&mut builder.gpu);
+    kineto.finish(&mut builder);
+    if outcome.truncated {
+        let message =
+            "The file is truncated: the events up to the cut were read, and the rest of the run is missing.";
+        info.warnings.push(Warning::new("truncated", message));
+    }
+    let anomalies = &mut builder.gpu.anomalies;
+    anomalies.add(Anomaly::RepairedEvent, outcome.repaired);
+    anomalies.add(Anomaly::LostGpuEvent, outcome.lost_gpu);
+    anomalies.add(Anomaly::LostHostEvent, outcome.lost_host);
+    let mut layer = builder.finish(info, what, HINT)?;
+    layer.info.host_inflated = source == Source::Torch && layer.info.coverage.operators > 0;
+    Ok(layer)
+}

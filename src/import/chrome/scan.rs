@@ -1,0 +1,184 @@
+//! Scans one event. Bare words, missing values, control bytes and bad UTF-8 are always accepted;
+//! quotes inside strings only in repair mode, which is slower and is tried when the plain scan fails.
+
+use super::event::Event;
+use crate::limits;
+use memchr::{memchr, memchr2};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    /// The text ends inside the event.
+    Incomplete,
+    Damaged,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Plain,
+    Repair,
+}
+
+/// The keys of an event itself, as opposed to those of its arguments.
+pub const EVENT_KEYS: [&[u8]; 8] = [b"ph", b"cat", b"name", b"pid", b"tid", b"ts", b"dur", b"args"];
+
+struct Scanner<'a> {
+    text: &'a [u8],
+    at: usize,
+    mode: Mode,
+}
+
+/// Scans the event that `text` starts with, and returns its length.
+pub fn scan<'a>(text: &'a [u8], mode: Mode, event: &mut Event<'a>) -> Result<usize, Stop> {
+    let mut scanner = Scanner { text, at: 0, mode };
+    scanner.members(|scanner, key| {
+        if key == b"args" && scanner.peek()? == b'{' {
+            return scanner.members(|scanner, key| {
+                event.args.set(key, scanner.value(1)?);
+                Ok(())
+            });
+        }
+        event.set(key, scanner.value(0)?);
+        Ok(())
+    })?;
+    Ok(scanner.at)
+}
+
+/// The key that `text` starts with, in the form `"key":`.
+pub fn leading_key(text: &[u8]) -> Option<&[u8]> {
+    let rest = text.trim_ascii_start().strip_prefix(b"\"")?;
+    let end = memchr(b'"', &rest[..rest.len().min(64)])?;
+    rest[end + 1..].trim_ascii_start().starts_with(b":").then_some(&rest[..end])
+}
+
+impl<'a> Scanner<'a> {
+    /// Moves to the next byte that is not white space, and returns it.
+    #[inline(always)]
+    fn peek(&mut self) -> Result<u8, Stop> {
+        while let Some(&byte) = self.text.get(self.at) {
+            if byte > b' ' {
+                return Ok(byte);
+            }
+            self.at += 1;
+        }
+        Err(Stop::Incomplete)
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, byte: u8) -> Result<(), Stop> {
+        if self.peek()? != byte {
+            return Err(Stop::Damaged);
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn members(
+        &mut self,
+        mut member: impl FnMut(&mut Self, &'a [u8]) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        self.expect(b'{')?;
+        while self.peek()? != b'}' {
+            self.expect(b'"')?;
+            let key = self.string()?;
+            self.expect(b':')?;
+            member(self, key)?;
+            if self.peek()? != b'}' {
+                self.expect(b',')?;
+            }
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    /// The offset of the next quote or backslash. Most strings are so short that looking at eight
+    /// bytes at a time beats a call to `memchr2`.
+    #[inline(always)]
+    fn next_special(&self, mut from: usize) -> Result<usize, Stop> {
+        const ONES: u64 = u64::from_ne_bytes([1; 8]);
+        let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+        for _ in 0..3 {
+            let Some(bytes) = self.text.get(from..).and_then(<[u8]>::first_chunk) else { break };
+            let word = u64::from_le_bytes(*bytes);
+            let found =
+                zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
+            if found != 0 {
+                return Ok(from + found.trailing_zeros() as usize / 8);
+            }
+            from += 8;
+        }
+        self.text
+            .get(from..)
+            .and_then(|rest| memchr2(b'"', b'\\', rest))
+            .map(|at| from + at)
+            .ok_or(Stop::Incomplete)
+    }
+
+    /// The rest of a string whose opening quote has been passed.
+    #[inline(always)]
+    fn string(&mut self) -> Result<&'a [u8], Stop> {
+        let mut end = self.next_special(self.at)?;
+        while self.text[end] == b'\\' {
+            end = self.next_special(end + 2)?;
+        }
+        let content = &self.text[self.at..end];
+        self.at = end + 1;
+        Ok(content)
+    }
+
+    /// The rest of a string that was written without escapes: it ends at the first quote that what
+    /// follows could come after.
+    #[cold]
+    fn raw_string(&mut self, depth: usize) -> Result<&'a [u8], Stop> {
+        let ends_value = |rest: &[u8]| match (rest.trim_ascii_start().split_first(), depth) {
+            (Some((b',', rest)), 0) => leading_key(rest).is_some_and(|key| EVENT_KEYS.contains(&key)),
+            (Some((b',', rest)), 1) => leading_key(rest).is_some(),
+            (Some((b'}', rest)), 0) => matches!(rest.trim_ascii_start().first(), None | Some(b',' | b']')),
+            (Some((b'}', rest)), 1) => matches!(rest.trim_ascii_start().first(), Some(b',' | b'}')),
+            (Some((b',' | b']' | b'}', _)), 2..) => true,
+            _ => false,
+        };
+        let rest = &self.text[self.at..];
+        let end =
+            memchr::memchr_iter(b'"', rest).find(|at| ends_value(&rest[at + 1..])).ok_or(Stop::Incomplete)?;
+        self.at += end + 1;
+        Ok(&rest[..end])
+    }
+
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Result<&'a [u8], Stop> {
+        let first = self.peek()?;
+        let start = self.at;
+        match first {
+            b'"' => {
+                self.at += 1;
+                return if self.mode == Mode::Plain { self.string() } else { self.raw_string(depth) };
+            }
+            b'[' | b'{' => self.nested(depth + 1)?,
+            _ => {
+                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']' | b'"' | b'{' | b'\n');
+                self.at += self.text[start..].iter().position(is_end).ok_or(Stop::Incomplete)?;
+                return Ok(self.text[start..self.at].trim_ascii_end());
+            }
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    fn nested(&mut self, depth: usize) -> Result<(), Stop> {
+        if depth > limits::JSON_DEPTH {
+            return Err(Stop::Damaged);
+        }
+        if self.peek()? == b'{' {
+            return self.members(|scanner, _| scanner.value(depth.max(2)).map(drop));
+        }
+        self.at += 1;
+        while self.peek()? != b']' {
+            self.value(depth.max(2))?;
+            if self.peek()? != b']' {
+                self.expect(b',')?;
+            }
+        }
+        self.at += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Row-by-row access to an export.
+
+use crate::progress::Progress;
+use crate::sqlite;
+use anyhow::{Context, Result};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension};
+use std::path::Path;
+
+/// Progress is counted in bytes of the file, and this is about what an event row takes.
+const ROW_BYTES: u64 = 50;
+const ROWS_PER_REPORT: u64 = 1 << 16;
+
+pub struct Export {
+    db: Connection,
+    progress: Progress,
+}
+
+pub struct Row<'a>(&'a rusqlite::Row<'a>);
+
+impl Row<'_> {
+    pub fn int(&self, column: usize) -> Option<i64> {
+        match self.0.get_ref(column) {
+            Ok(ValueRef::Integer(number)) => Some(number),
+            Ok(ValueRef::Real(number)) => Some(number.round() as i64),
+            _ => None,
+        }
+    }
+
+    /// The first `N` columns as integers.
+    pub fn ints<const N: usize>(&self) -> [Option<i64>; N] {
+        std::array::from_fn(|column| self.int(column))
+    }
+
+    pub fn bytes(&self, column: usize) -> Option<&[u8]> {
+        self.0.get_ref(column).ok()?.as_bytes().ok()
+    }
+
+    pub fn text(&self, column: usize) -> Option<String> {
+        self.bytes(column).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    }
+}
+
+/// The process of a `globalPid` or `globalTid`.
+pub fn pid(global: Option<i64>) -> u32 {
+    (global.unwrap_or(0) >> 24 & 0xff_ffff) as u32
+}
+
+/// The thread of a `globalTid`.
+pub fn tid(global: Option<i64>) -> u64 {
+    (global.unwrap_or(0) & 0xff_ffff) as u64
+}
+
+/// A start and a duration. The duration is negative, and so invalid, where either time is missing.
+pub fn interval(start: Option<i64>, end: Option<i64>) -> (i64, i64) {
+    start.zip(end).map_or((0, -1), |(start, end)| (start, end.saturating_sub(start)))
+}
+
+impl Export {
+    pub fn open(path: &Path, progress: &Progress) -> Result<Self> {
+        Ok(Self { db: sqlite::open_untrusted(path)?, progress: progress.clone() })
+    }
+
+    /// Visits each row of `table`, if the export has it. Both arguments are this reader's own constants.
+    pub fn scan(
+        &self,
+        table: &'static str,
+        wanted: &[&'static str],
+        mut visit: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        let present = sqlite::columns(&self.db, table)?;
+        if present.is_empty() {
+            return Ok(());
+        }
+        let column = |name: &&str| match present.iter().any(|column| column.eq_ignore_ascii_case(name)) {
+            true => format!("\"{name}\""),
+            false => "NULL".to_owned(),
+        };
+        let sql = format!("SELECT {} FROM {table}", wanted.iter().map(column).collect::<Vec<_>>().join(", "));
+        let damaged = || format!("the export is damaged in its table {table}");
+        let mut query = self.db.prepare(&sql).with_context(damaged)?;
+        let (mut rows, mut count) = (query.raw_query(), 0_u64);
+        while let Some(row) = rows.next().with_context(damaged)? {
+            visit(Row(row))?;
+            count += 1;
+            if count.is_multiple_of(ROWS_PER_REPORT) {
+                self.progress.advance(ROWS_PER_REPORT * ROW_BYTES);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn string(&self, id: Option<i64>) -> Result<Option<Vec<u8>>> {
+        let Some(id) = id else { return Ok(None) };
+        let mut query = self
+            .db
+            .prepare_cached("SELECT value FROM StringIds WHERE id = ?1")
+            .context("the export lacks its table of names, StringIds")?;
+        Ok(query.query_row([id], |row| Ok(Row(row).bytes(0).map(<[u8]>::to_vec))).optional()?.flatten())
+    }
+}

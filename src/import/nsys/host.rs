@@ -1,0 +1,91 @@
+//! The tables of API calls, NVTX ranges and allocations.
+
+use super::export::{Export, interval, pid, tid};
+use crate::import::builder::{Api, HostSide, MemoryChange};
+use crate::model::{LabelId, MemoryKind, ThreadId};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+/// Push/pop and start/end ranges, from NVTX and from its payload extension.
+const RANGE_TYPES: [i64; 4] = [59, 60, 70, 71];
+
+pub fn read(export: &Export, host: &mut HostSide) -> Result<()> {
+    read_calls(export, host)?;
+    read_ranges(export, host)?;
+    read_memory(export, host)
+}
+
+fn read_calls(export: &Export, host: &mut HostSide) -> Result<()> {
+    let mut seen: FxHashMap<[Option<i64>; 2], (Api, ThreadId)> = FxHashMap::default();
+    export.scan(
+        "CUPTI_ACTIVITY_KIND_RUNTIME",
+        &["start", "end", "globalTid", "correlationId", "nameId"],
+        |row| {
+            let [start, end, thread, correlation, name] = row.ints();
+            let (api, thread) = match seen.get(&[name, thread]) {
+                Some(known) => *known,
+                None => {
+                    let api =
+                        host.api(&export.string(name)?.unwrap_or_else(|| b"(unnamed call)".to_vec()))?;
+                    *seen.entry([name, thread]).or_insert((api, host.thread(pid(thread), tid(thread))))
+                }
+            };
+            let (start, duration) = interval(start, end);
+            host.call(api, thread, start, duration, correlation.unwrap_or(0) as u32);
+            Ok(())
+        },
+    )
+}
+
+fn read_ranges(export: &Export, host: &mut HostSide) -> Result<()> {
+    let mut registered: FxHashMap<Option<i64>, LabelId> = FxHashMap::default();
+    export.scan("NVTX_EVENTS", &["start", "end", "eventType", "globalTid", "textId", "text"], |row| {
+        let [start, end, kind, thread, text_id] = row.ints();
+        let is_range = kind.map_or(end.is_some(), |kind| RANGE_TYPES.contains(&kind));
+        let (true, Some(start)) = (is_range, start) else { return Ok(()) };
+        let label = match (row.bytes(5).filter(|text| !text.is_empty()), registered.get(&text_id)) {
+            (Some(text), _) => host.nvtx_label(text)?,
+            (None, Some(label)) => *label,
+            (None, None) => {
+                let name = export.string(text_id)?.unwrap_or_else(|| b"(unnamed range)".to_vec());
+                *registered.entry(text_id).or_insert(host.nvtx_label(&name)?)
+            }
+        };
+        let thread = host.thread(pid(thread), tid(thread));
+        host.range(label, thread, start, end);
+        Ok(())
+    })
+}
+
+fn read_memory(export: &Export, host: &mut HostSide) -> Result<()> {
+    let columns = [
+        "start",
+        "globalPid",
+        "deviceId",
+        "address",
+        "bytes",
+        "memKind",
+        "memoryOperationType",
+        "correlationId",
+    ];
+    export.scan("CUDA_GPU_MEMORY_USAGE_EVENTS", &columns, |row| {
+        let [time, process, device, address, bytes, kind, operation, correlation] = row.ints();
+        let kind = match kind {
+            Some(0 | 1) => MemoryKind::Pinned,
+            Some(4) => MemoryKind::Managed,
+            Some(5 | 6) => MemoryKind::Static,
+            _ => MemoryKind::Device,
+        };
+        let (address, bytes) = (address.unwrap_or(0) as u64, bytes.unwrap_or(0).max(0) as u64);
+        let change = MemoryChange { is_alloc: operation == Some(0), kind, address, bytes };
+        let main = host.thread(pid(process), pid(process).into());
+        host.memory(
+            time.unwrap_or(i64::MIN),
+            change,
+            device.unwrap_or(0) as u32,
+            main,
+            correlation.unwrap_or(0) as u32,
+        );
+        Ok(())
+    })
+}

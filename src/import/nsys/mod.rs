@@ -1,0 +1,45 @@
+//! Nsight Systems SQLite exports. Any table or column may be missing, so each read names the
+//! columns that it would like and gets NULL for the rest.
+
+mod export;
+mod gpu;
+mod host;
+mod target;
+
+use super::builder::Builder;
+use crate::error::joined;
+use crate::model::{Layer, LayerInfo, Source};
+use crate::progress::Progress;
+use crate::sqlite;
+use anyhow::Result;
+use export::Export;
+use rusqlite::Connection;
+use std::path::Path;
+
+const HINT: &str =
+    "Record a program that runs CUDA kernels with `nsys profile -t cuda,nvtx`, or use `dbg gpu collect`.";
+
+pub fn is_export(db: &Connection) -> Result<bool> {
+    for table in ["StringIds", gpu::KERNELS, "NVTX_EVENTS", "META_DATA_EXPORT", "EXPORT_META_DATA"] {
+        if !sqlite::columns(db, table)?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub fn read(path: &Path, progress: &Progress) -> Result<Layer> {
+    progress.stage("reading");
+    let mut builder = Builder::default();
+    let mut info = LayerInfo::new(Source::Nsys);
+    std::thread::scope(|scope| {
+        let host = scope.spawn(|| host::read(&Export::open(path, progress)?, &mut builder.host));
+        let export = Export::open(path, progress)?;
+        target::read(&export, &mut info, &mut builder.gpu)?;
+        gpu::read(&export, &mut builder.gpu)?;
+        joined(host)
+    })?;
+    let mut layer = builder.finish(info, "this Nsight Systems export", HINT)?;
+    layer.info.host_inflated = layer.info.coverage.operators > 0;
+    Ok(layer)
+}

@@ -1,0 +1,1 @@
+//! Launches kernels through cudarc.

@@ -1,0 +1,5 @@
+//! The `dbg` binary.
+
+fn main() -> std::process::ExitCode {
+    dbg_gpu::run()
+}

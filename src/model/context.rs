@@ -1,0 +1,153 @@
+//! A context is the list of ranges that were open at some moment. Contexts form a tree in which
+//! equal lists share a node, so totals per context stay small however long the trace is.
+
+use super::{ContextId, DeviceId, Label, LabelId, Ns, RangeKind, Table, VariantId};
+use rustc_hash::FxHashMap;
+
+/// A node, with the innermost label of each kind on its path.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub parent: ContextId,
+    /// `None` at the root.
+    pub label: Option<LabelId>,
+    /// The innermost region or operator.
+    pub range: Option<LabelId>,
+    pub region: Option<LabelId>,
+    pub operator: Option<LabelId>,
+    pub module: Option<LabelId>,
+    /// The innermost Python frame outside the frameworks.
+    pub source: Option<LabelId>,
+}
+
+/// Parents come before their children.
+#[derive(Clone, Debug)]
+pub struct Contexts {
+    pub table: Table<ContextId, Context>,
+    children: FxHashMap<(ContextId, LabelId), ContextId>,
+}
+
+impl Default for Contexts {
+    fn default() -> Self {
+        let (parent, none) = (ContextId::ROOT, None);
+        let root = Context {
+            parent,
+            label: none,
+            range: none,
+            region: none,
+            operator: none,
+            module: none,
+            source: none,
+        };
+        Self { table: vec![root].into(), children: FxHashMap::default() }
+    }
+}
+
+fn is_user_frame(frame: &str) -> bool {
+    const LIBRARIES: [&str; 8] = [
+        "<",
+        "torch/",
+        "triton/",
+        "threading.py",
+        "contextlib.py",
+        "runpy.py",
+        "functools.py",
+        "sitecustomize",
+    ];
+    !LIBRARIES.iter().any(|prefix| frame.starts_with(prefix)) && !frame.contains("-packages/torch/")
+}
+
+impl Contexts {
+    pub fn child(&mut self, parent: ContextId, label: LabelId, labels: &Table<LabelId, Label>) -> ContextId {
+        *self.children.entry((parent, label)).or_insert_with(|| {
+            let id = Some(label);
+            let mut node = Context { parent, label: id, ..self.table[parent] };
+            match labels[label].kind {
+                RangeKind::Region => (node.range, node.region) = (id, id),
+                RangeKind::Operator => (node.range, node.operator) = (id, id),
+                RangeKind::Module => node.module = id,
+                RangeKind::Frame if is_user_frame(&labels[label].name) => node.source = id,
+                RangeKind::Frame => {}
+            }
+            self.table.push(node)
+        })
+    }
+
+    /// The labels of a context, outermost first.
+    pub fn path(&self, context: ContextId) -> Vec<LabelId> {
+        let nodes = std::iter::successors(Some(&self[context]), |node| Some(&self[node.parent]));
+        let mut path: Vec<LabelId> = nodes.map_while(|node| node.label).collect();
+        path.reverse();
+        path
+    }
+
+    /// A value for each context, made from its parent's value and its own label.
+    pub fn inherit<T: Clone>(&self, root: T, mut step: impl FnMut(&T, LabelId) -> T) -> Table<ContextId, T> {
+        let mut values: Table<ContextId, T> = Table::default();
+        for node in self.table.rows() {
+            let value = node.label.map_or_else(|| root.clone(), |label| step(&values[node.parent], label));
+            values.push(value);
+        }
+        values
+    }
+
+    /// Which contexts are the outermost of their name, so that sums over them count a recursive range once.
+    /// `name_of` numbers the names, from 0 up to `names`; labels without a number are passed over.
+    pub fn outermost_by_name(
+        &self,
+        name_of: &Table<LabelId, Option<usize>>,
+        names: usize,
+    ) -> Table<ContextId, bool> {
+        let mut children = self.table.map(|_| Vec::new());
+        self.table.iter().skip(1).for_each(|(id, node)| children[node.parent].push(id));
+        let (mut open, mut outermost) = (vec![0_u32; names], self.table.map(|_| false));
+        let mut pending = vec![(ContextId::ROOT, true)];
+        while let Some((context, entering)) = pending.pop() {
+            if let Some(name) = self[context].label.and_then(|label| name_of[label]) {
+                if entering {
+                    outermost[context] = open[name] == 0;
+                    open[name] += 1;
+                    pending.push((context, false));
+                } else {
+                    open[name] -= 1;
+                }
+            }
+            if entering {
+                pending.extend(children[context].iter().map(|child| (*child, true)));
+            }
+        }
+        outermost
+    }
+
+    /// Whether each context has a label on its path that `wanted` accepts.
+    pub fn within(&self, wanted: &Table<LabelId, bool>) -> Table<ContextId, bool> {
+        self.inherit(false, |inside, label| *inside || wanted[label])
+    }
+}
+
+impl std::ops::Index<ContextId> for Contexts {
+    type Output = Context;
+
+    fn index(&self, id: ContextId) -> &Context {
+        &self.table[id]
+    }
+}
+
+/// The sum of all work that agrees in the first four fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tally {
+    pub context: ContextId,
+    pub variant: VariantId,
+    pub device: DeviceId,
+    pub steady: bool,
+    pub count: u64,
+    pub total_ns: Ns,
+}
+
+/// The sum of all ranges that agree in the first two fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Visit {
+    pub context: ContextId,
+    pub steady: bool,
+    pub calls: u64,
+    pub host_ns: Ns,
+}

@@ -1,0 +1,26 @@
+//! A GPU function.
+
+use super::worded_enum;
+
+worded_enum! {
+    /// What a kernel does, judged from its name.
+    Class {
+        Matmul = "matmul", Attention = "attention", Conv = "conv", Elementwise = "elementwise",
+        Foreach = "foreach", Reduce = "reduce", Norm = "norm", Softmax = "softmax", Pool = "pool",
+        Index = "index", Sort = "sort", Random = "random", Fft = "fft", Copy = "copy", Comm = "comm",
+        Other = "other",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kernel {
+    /// As the tool gave it, demangled if it came mangled. Distinct within a layer.
+    pub name: String,
+    pub mangled: Option<String>,
+    /// Derived: the same for this kernel in every tool.
+    pub key: String,
+    /// Derived: a readable name, which another kernel may share until the two are shown together.
+    pub short: String,
+    /// Derived.
+    pub class: Class,
+}

@@ -1,0 +1,272 @@
+//! A layer is what one tool recorded of one rank in one run.
+
+use super::*;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+worded_enum! {
+    /// In the order in which sources are asked to answer a question.
+    Source {
+        Native = "native", Nsys = "nsys", Torch = "torch", Jax = "jax", Proton = "proton", Ncu = "ncu",
+        Bench = "bench",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub message: String,
+}
+
+impl Warning {
+    /// Codes of the warnings that mean that GPU work is missing from a layer.
+    const LOSSES: [&str; 5] =
+        ["dropped_records", "truncated", "invalid_timestamps", "lost_gpu_events", "cut_short"];
+
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), message: message.into() }
+    }
+
+    pub fn is_loss(&self) -> bool {
+        Self::LOSSES.contains(&self.code.as_str())
+    }
+}
+
+/// A phase of collection that gave no layer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub phase: String,
+    pub error: String,
+}
+
+/// How much of each kind of data a layer holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Coverage {
+    /// Work with a start time.
+    pub timed: u64,
+    pub launches: u64,
+    pub kernels: u64,
+    pub transfers: u64,
+    /// Work whose launch call is known.
+    pub with_call: u64,
+    /// Distinct labels, not calls.
+    pub regions: u64,
+    pub operators: u64,
+    pub frames: u64,
+    pub ranges: u64,
+    pub host_calls: u64,
+    pub memory_events: u64,
+    pub profiled: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LayerInfo {
+    pub source: Source,
+    /// Counted from 1.
+    pub run: u32,
+    pub rank: Option<u32>,
+    pub file: Option<String>,
+    pub command: Option<String>,
+    pub target_hash: Option<String>,
+    pub collected_at: Option<String>,
+    pub collection_secs: Option<f64>,
+    /// Unix time at this layer's time 0, where known. It lines ranks up.
+    pub epoch_ns: Option<Ns>,
+    pub driver_version: Option<String>,
+    pub cuda_version: Option<String>,
+    /// Whether the tool slowed the host down to record operators.
+    pub host_inflated: bool,
+    /// What was dropped or repaired on the way in.
+    pub warnings: Vec<Warning>,
+    pub coverage: Coverage,
+}
+
+impl LayerInfo {
+    pub fn new(source: Source) -> Self {
+        Self {
+            source,
+            run: 1,
+            rank: None,
+            file: None,
+            command: None,
+            target_hash: None,
+            collected_at: None,
+            collection_secs: None,
+            epoch_ns: None,
+            driver_version: None,
+            cuda_version: None,
+            host_inflated: false,
+            warnings: Vec::new(),
+            coverage: Coverage::default(),
+        }
+    }
+}
+
+/// Each list is in order of time. A session reads them only for questions that need them.
+#[derive(Clone, Debug, Default)]
+pub struct Events {
+    pub work: Vec<Work>,
+    /// Of two that start together, the outer comes first.
+    pub ranges: Vec<Range>,
+    pub calls: Vec<HostCall>,
+    pub memory: Vec<MemoryEvent>,
+}
+
+/// What attribution adds. It can always be rebuilt from the rest of the layer.
+#[derive(Clone, Debug, Default)]
+pub struct Derived {
+    pub contexts: Contexts,
+    pub tallies: Vec<Tally>,
+    pub visits: Vec<Visit>,
+    /// Read from a session together with the events.
+    pub steps: Option<Steps>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub info: LayerInfo,
+    pub devices: Table<DeviceId, Device>,
+    pub kernels: Table<KernelId, Kernel>,
+    pub variants: Table<VariantId, Variant>,
+    pub labels: Table<LabelId, Label>,
+    pub lanes: Table<LaneId, Lane>,
+    pub threads: Table<ThreadId, Thread>,
+    pub events: Events,
+    pub totals: Vec<Total>,
+    pub stated: Vec<Stated>,
+    pub api: Vec<ApiTotal>,
+    pub metric_names: Table<MetricId, MetricName>,
+    pub profiled: Vec<Profiled>,
+    pub derived: Derived,
+}
+
+impl Layer {
+    pub fn new(info: LayerInfo) -> Self {
+        Self {
+            info,
+            devices: Table::default(),
+            kernels: Table::default(),
+            variants: Table::default(),
+            labels: Table::default(),
+            lanes: Table::default(),
+            threads: Table::default(),
+            events: Events::default(),
+            totals: Vec::new(),
+            stated: Vec::new(),
+            api: Vec::new(),
+            metric_names: Table::default(),
+            profiled: Vec::new(),
+            derived: Derived::default(),
+        }
+    }
+
+    pub fn activity(&self, variant: VariantId) -> &Activity {
+        &self.variants[variant].activity
+    }
+
+    pub fn kernel_of(&self, variant: VariantId) -> Option<&Kernel> {
+        self.activity(variant).kernel().map(|kernel| &self.kernels[kernel])
+    }
+
+    pub fn class_of(&self, variant: VariantId) -> Option<Class> {
+        self.kernel_of(variant).map(|kernel| kernel.class)
+    }
+
+    pub fn device_of(&self, work: &Work) -> DeviceId {
+        self.lanes[work.lane].device
+    }
+
+    /// A kernel's short name, or a description of other work.
+    pub fn short_name(&self, variant: VariantId) -> Cow<'_, str> {
+        match *self.activity(variant) {
+            Activity::Kernel { kernel, .. } => Cow::Borrowed(&self.kernels[kernel].short),
+            Activity::Copy { kind, pageable: Some(true), .. } => format!("memcpy {kind} pageable").into(),
+            Activity::Copy { kind, pageable: Some(false), .. } => format!("memcpy {kind} pinned").into(),
+            Activity::Copy { kind, .. } => format!("memcpy {kind}").into(),
+            Activity::Memset { .. } => "memset".into(),
+            Activity::Graph => "CUDA graph".into(),
+        }
+    }
+
+    pub fn label_name(&self, label: Option<LabelId>) -> Option<&str> {
+        label.map(|label| self.labels[label].name.as_str())
+    }
+
+    /// The innermost region of a context.
+    pub fn region_at(&self, context: ContextId) -> Option<&str> {
+        self.label_name(self.derived.contexts[context].region)
+    }
+
+    /// The innermost operator of a context.
+    pub fn operator_at(&self, context: ContextId) -> Option<&str> {
+        self.label_name(self.derived.contexts[context].operator)
+    }
+
+    pub fn is_steady(&self, step: Option<StepId>) -> bool {
+        step.zip(self.derived.steps.as_ref()).is_some_and(|(step, steps)| steps.list[step].steady)
+    }
+
+    /// Known without the events, from the tallies.
+    pub fn has_steady_steps(&self) -> bool {
+        self.derived.tallies.iter().any(|tally| tally.steady)
+    }
+
+    /// The step that a thread's process was in at a host time.
+    pub fn step_at(&self, thread: ThreadId, time: Ns) -> Option<StepId> {
+        self.derived.steps.as_ref()?.at(self.threads[thread].pid, time)
+    }
+
+    /// Sets the step of all work from the time of its launch call.
+    pub fn place_work_in_steps(&mut self) {
+        let mut near = None;
+        for work in &mut self.events.work {
+            near = self
+                .derived
+                .steps
+                .as_ref()
+                .and_then(|steps| steps.near(near, self.lanes[work.lane].pid, work.call));
+            work.step = near;
+        }
+    }
+
+    /// The names of the devices, each once.
+    pub fn gpu_models(&self) -> Vec<String> {
+        let names = self.devices.rows().iter().filter_map(|device| device.name.clone());
+        names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn set_rank(&mut self, rank: Option<u32>) {
+        self.info.rank = rank;
+        self.devices.rows_mut().iter_mut().for_each(|device| device.rank = rank);
+    }
+
+    /// Counts what the layer holds. It must have its events.
+    pub fn count_coverage(&self) -> Coverage {
+        let labels = |kind| self.labels.rows().iter().filter(|label| label.kind == kind).count() as u64;
+        let mut executions = self.variants.map(|_| 0_u64);
+        self.events.work.iter().for_each(|work| executions[work.variant] += 1);
+        self.totals.iter().for_each(|total| executions[total.variant] += total.count);
+        let count = |wanted: fn(&Activity) -> bool| {
+            executions
+                .iter()
+                .filter(|(variant, _)| wanted(self.activity(*variant)))
+                .map(|(_, count)| count)
+                .sum()
+        };
+        Coverage {
+            timed: self.events.work.len() as u64,
+            launches: count(|activity| activity.kernel().is_some()),
+            kernels: self.kernels.len() as u64,
+            transfers: count(Activity::is_copy),
+            with_call: self.events.work.iter().filter(|work| work.thread.is_some()).count() as u64,
+            regions: labels(RangeKind::Region),
+            operators: labels(RangeKind::Operator),
+            frames: labels(RangeKind::Frame) + labels(RangeKind::Module),
+            ranges: self.events.ranges.len() as u64,
+            host_calls: self.events.calls.len() as u64,
+            memory_events: self.events.memory.len() as u64,
+            profiled: self.profiled.len() as u64,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Joins the ranks of one run into one layer, so that a query need not know how many there are.
+//! Kernels and labels of the same name become one; devices, processes and steps stay apart.
+
+use super::*;
+use rustc_hash::FxHashMap;
+
+struct Merger {
+    all: Layer,
+    kernels: FxHashMap<String, KernelId>,
+    labels: Interner<LabelId, Label>,
+    variants: Interner<VariantId, Variant>,
+    metric_names: Interner<MetricId, MetricName>,
+}
+
+/// Merges `first` and `rest`, holding only one of `rest` at a time. The result has `first`'s info and clock.
+pub(super) fn merge(
+    first: Layer,
+    rest: impl Iterator<Item = anyhow::Result<Layer>>,
+) -> anyhow::Result<Layer> {
+    let mut merger = Merger {
+        all: Layer::new(first.info.clone()),
+        kernels: FxHashMap::default(),
+        labels: Interner::default(),
+        variants: Interner::default(),
+        metric_names: Interner::default(),
+    };
+    for (position, layer) in std::iter::once(Ok(first)).chain(rest).enumerate() {
+        merger.add(layer?, (position as Pid) << 32);
+    }
+    let Merger { mut all, labels, variants, metric_names, .. } = merger;
+    (all.labels, all.variants, all.metric_names) = (labels.table, variants.table, metric_names.table);
+    all.events.work.sort_by_key(|work| work.start);
+    all.events.ranges.sort_by_key(|range| range.start);
+    all.events.calls.sort_by_key(|call| call.start);
+    all.events.memory.sort_by_key(|event| event.time);
+    Ok(all)
+}
+
+impl Layer {
+    pub fn merged_with(
+        self,
+        rest: impl ExactSizeIterator<Item = anyhow::Result<Layer>>,
+    ) -> anyhow::Result<Layer> {
+        if rest.len() == 0 { Ok(self) } else { merge(self, rest) }
+    }
+}
+
+impl Merger {
+    fn add(&mut self, layer: Layer, pid_base: Pid) {
+        let all = &mut self.all;
+        let shift = layer.info.epoch_ns.zip(all.info.epoch_ns).map_or(0, |(own, first)| own - first);
+        let devices = layer.devices.map(|device| all.devices.push(device.clone()));
+        let threads =
+            layer.threads.map(|thread| all.threads.push(Thread { pid: pid_base | thread.pid, ..*thread }));
+        let lanes = layer.lanes.map(|lane| {
+            all.lanes.push(Lane { pid: pid_base | lane.pid, device: devices[lane.device], ..*lane })
+        });
+        let labels = layer.labels.map(|label| self.labels.intern(label.clone()));
+        let kernels = layer.kernels.map(|kernel| {
+            *self.kernels.entry(kernel.name.clone()).or_insert_with(|| all.kernels.push(kernel.clone()))
+        });
+        let variants = layer.variants.map(|variant| {
+            let mut activity = variant.activity;
+            if let Activity::Kernel { kernel, .. } = &mut activity {
+                *kernel = kernels[*kernel];
+            }
+            self.variants.intern(Variant {
+                activity,
+                scope: variant.scope.iter().map(|label| labels[*label]).collect(),
+            })
+        });
+        let metric_names = layer.metric_names.map(|name| self.metric_names.intern(name.clone()));
+        let contexts = layer.derived.contexts.inherit(ContextId::ROOT, |parent, label| {
+            all.derived.contexts.child(*parent, labels[label], &self.labels.table)
+        });
+        let steps = layer.derived.steps.map(|own| {
+            let steps =
+                all.derived.steps.get_or_insert_with(|| Steps { list: Table::default(), ..own.clone() });
+            own.list.map(|step| {
+                let (start, end) = (step.start + shift, step.end + shift);
+                steps.list.push(Step { pid: pid_base | step.pid, start, end, ..*step })
+            })
+        });
+
+        all.events.work.extend(layer.events.work.iter().map(|work| Work {
+            start: work.start + shift,
+            call: work.call + shift,
+            thread: work.thread.map(|thread| threads[thread]),
+            variant: variants[work.variant],
+            lane: lanes[work.lane],
+            context: contexts[work.context],
+            step: work.step.zip(steps.as_ref()).map(|(step, steps)| steps[step]),
+            ..*work
+        }));
+        all.events.ranges.extend(layer.events.ranges.iter().map(|range| Range {
+            start: range.start + shift,
+            end: range.end + shift,
+            label: labels[range.label],
+            thread: threads[range.thread],
+            context: contexts[range.context],
+        }));
+        all.events.calls.extend(layer.events.calls.iter().map(|call| HostCall {
+            start: call.start + shift,
+            end: call.end + shift,
+            thread: threads[call.thread],
+            context: contexts[call.context],
+            ..*call
+        }));
+        all.events.memory.extend(layer.events.memory.iter().map(|event| MemoryEvent {
+            time: event.time + shift,
+            device: devices[event.device],
+            thread: threads[event.thread],
+            context: contexts[event.context],
+            ..*event
+        }));
+        all.derived.tallies.extend(layer.derived.tallies.iter().map(|tally| Tally {
+            context: contexts[tally.context],
+            variant: variants[tally.variant],
+            device: devices[tally.device],
+            ..*tally
+        }));
+        all.derived
+            .visits
+            .extend(layer.derived.visits.iter().map(|v| Visit { context: contexts[v.context], ..*v }));
+        all.totals.extend(layer.totals.iter().map(|t| Total {
+            variant: variants[t.variant],
+            device: devices[t.device],
+            ..*t
+        }));
+        all.stated
+            .extend(layer.stated.iter().map(|stated| Stated { label: labels[stated.label], ..*stated }));
+        all.api.extend(layer.api);
+        all.profiled.extend(layer.profiled.into_iter().map(|mut launch| {
+            launch.metrics.iter_mut().for_each(|metric| metric.name = metric_names[metric.name]);
+            Profiled { variant: variants[launch.variant], device: devices[launch.device], ..launch }
+        }));
+    }
+}

@@ -1,0 +1,73 @@
+//! A kernel's class is that of the first rule with a keyword in its name.
+
+use super::signature::Signature;
+use crate::model::Class;
+
+/// A keyword between underscores must be a whole word. Earlier rules win: attention and
+/// convolution kernels often have `gemm` or `softmax` in their names too.
+const RULES: &[(Class, &[&str])] = &[
+    (Class::Comm, &["_nccl", "_rccl", "_msccl"]),
+    (Class::Foreach, &["_foreach_", "multi_tensor_apply"]),
+    (Class::Random, &["_random_", "curand", "philox", "dropout"]),
+    (Class::Copy, &["_elementwise_copy_", "catarray"]),
+    (Class::Elementwise, &["_elementwise_", "_triton_poi_", "_loop_", "_wrapped_", "pointwise"]),
+    (Class::Attention, &["attention", "attn", "sdpa", "fmha", "_flash", "compute_dot_do_o", "convert_dq"]),
+    (
+        Class::Conv,
+        &[
+            "_conv_", "conv1d", "conv2d", "conv3d", "convol", "fprop", "dgrad", "wgrad", "winograd",
+            "scudnn", "im2col",
+        ],
+    ),
+    (
+        Class::Matmul,
+        &[
+            "gemm",
+            "gemv",
+            "matmul",
+            "nvjet",
+            "_cijk_",
+            "xmma",
+            "splitkreduce",
+            "_mm_",
+            "_bmm_",
+            "_addmm_",
+            "_triton_tem_",
+        ],
+    ),
+    (
+        Class::Norm,
+        &[
+            "layer_norm",
+            "layernorm",
+            "batch_norm",
+            "batchnorm",
+            "group_norm",
+            "groupnorm",
+            "rms_norm",
+            "rmsnorm",
+            "_bn_",
+            "gammabeta",
+            "rowwisemoments",
+        ],
+    ),
+    (Class::Softmax, &["softmax", "nll_loss", "cross_entropy"]),
+    (Class::Pool, &["pool"]),
+    (Class::Sort, &["sort", "topk", "devicescan", "_scan_", "uniquebykey"]),
+    (Class::Fft, &["fft"]),
+    (Class::Index, &["index", "gather", "scatter", "embedding"]),
+    (Class::Reduce, &["reduce", "reduction", "_triton_red_", "_triton_per_", "_sum_"]),
+    (Class::Copy, &["copy", "memcpy", "transpose", "nchwtonhwc", "nhwctonchw", "permute"]),
+];
+
+pub fn classify(signature: &Signature, short: &str) -> Class {
+    // A loop driver's short name already says what it runs; elsewhere template arguments only mislead.
+    let text = short.split('<').next().unwrap_or(short);
+    let words = text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+    let words = format!("_{words}_{}_", signature.function().0.to_lowercase());
+    let rule = RULES.iter().find(|(class, keywords)| match class {
+        Class::Elementwise if short.starts_with("indexed ") => false,
+        _ => keywords.iter().any(|keyword| words.contains(keyword)),
+    });
+    rule.map_or(Class::Other, |(class, _)| *class)
+}

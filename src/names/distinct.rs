@@ -1,0 +1,55 @@
+//! Where short names collide, each gets back the first word in which the full names differ.
+
+use super::signature::is_word_char;
+use crate::model::Kernel;
+use rustc_hash::FxHashMap;
+
+/// More added words than this no longer read as a name, so a number takes over.
+const MOST_WORDS: usize = 3;
+
+fn collisions(kernels: &[Kernel]) -> Vec<Vec<usize>> {
+    let mut groups: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+    for (at, kernel) in kernels.iter().enumerate() {
+        groups.entry(&kernel.short).or_default().push(at);
+    }
+    groups.into_values().filter(|group| group.len() > 1).collect()
+}
+
+/// The word of each text at the first position where they are not all the same.
+fn first_difference(texts: &[&str]) -> Option<Vec<String>> {
+    let mut words: Vec<_> = texts
+        .iter()
+        .map(|text| text.split(|c| !is_word_char(c) && c != '#').filter(|word| !word.is_empty()))
+        .collect();
+    loop {
+        let row: Vec<Option<&str>> = words.iter_mut().map(Iterator::next).collect();
+        if row.iter().any(|word| *word != row[0]) {
+            return Some(row.iter().map(|word| word.unwrap_or("-").to_owned()).collect());
+        }
+        row[0]?;
+    }
+}
+
+pub fn make_distinct(kernels: &mut [Kernel]) {
+    for _ in 0..MOST_WORDS {
+        for group in collisions(kernels) {
+            let differences = |text: fn(&Kernel) -> &str| {
+                first_difference(&group.iter().map(|at| text(&kernels[*at])).collect::<Vec<_>>())
+            };
+            let words = differences(|kernel| &kernel.key).or_else(|| differences(|kernel| &kernel.name));
+            for (at, word) in group.iter().zip(words.unwrap_or_default()) {
+                let short = &mut kernels[*at].short;
+                *short = match short.strip_suffix(']').filter(|open| open.contains(" [")) {
+                    Some(open) => format!("{open} {word}]"),
+                    None => format!("{short} [{word}]"),
+                };
+            }
+        }
+    }
+    for mut group in collisions(kernels) {
+        group.sort_by(|a, b| kernels[*a].name.cmp(&kernels[*b].name));
+        for (number, at) in group.into_iter().enumerate() {
+            kernels[at].short.push_str(&format!(" ({})", number + 1));
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! A kernel's identity across tools, its short name and its class, all from its name.
+
+mod class;
+mod distinct;
+mod matching;
+mod short;
+mod signature;
+
+pub use distinct::make_distinct;
+pub use matching::match_kernels;
+
+use crate::model::Kernel;
+use signature::Signature;
+
+/// PyTorch's deepest names need about 200 levels; the demangler's default is less.
+const DEMANGLE_DEPTH: u32 = 512;
+/// A few hundred mangled bytes can refer to each other so as to expand without bound.
+const DEMANGLED_BYTES: usize = 256 << 10;
+
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > DEMANGLED_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+pub fn demangle(name: &str) -> Option<String> {
+    use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+    // ROCm names a kernel by its descriptor symbol.
+    let name = name.strip_suffix(".kd").unwrap_or(name);
+    if !name.starts_with("_Z") {
+        return None;
+    }
+    let symbol =
+        Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(DEMANGLE_DEPTH)).ok()?;
+    let mut text = Bounded(String::new());
+    symbol
+        .structured_demangle(&mut text, &DemangleOptions::default().recursion_limit(DEMANGLE_DEPTH))
+        .ok()?;
+    Some(text.0)
+}
+
+/// Everything that follows from a kernel's name, which may be mangled.
+pub fn describe(given: &str) -> Kernel {
+    let (name, mangled) = match demangle(given) {
+        Some(demangled) => (demangled, Some(given.to_owned())),
+        None => (given.to_owned(), None),
+    };
+    let signature = Signature::parse(&name);
+    let short = short::short_name(&signature, &name);
+    Kernel { key: signature.key(), class: class::classify(&signature, &short), short, name, mangled }
+}
+
+#[cfg(test)]
+mod tests;

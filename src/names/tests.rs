@@ -1,0 +1,91 @@
+use super::*;
+use crate::model::Class;
+
+const GELU_NSYS: &str = "void at::native::vectorized_elementwise_kernel<(int)8, at::native::GeluCUDAKernelImpl(at::TensorIteratorBase &, at::native::GeluType)::[lambda() (instance 2)]::operator ()() const::[lambda(c10::BFloat16) (instance 1)], std::array<char *, (unsigned long)2>>(int, T2, T3)";
+const GELU_KINETO: &str = "void at::native::vectorized_elementwise_kernel<8, at::native::GeluCUDAKernelImpl(at::TensorIteratorBase&, at::native::GeluType)::{lambda()#2}::operator()() const::{lambda(c10::BFloat16)#1}, std::array<char*, 2ul> >(int, at::native::X, std::array<char*, 2ul>)";
+const GELU_NCU: &str = "void at::vectorized_elementwise_kernel<8, at::GeluCUDAKernelImpl(at::TensorIteratorBase &, at::GeluType)::[lambda() (instance 2)]::operator ()() const::[lambda(c10::BFloat16) (instance 1)], std::array<char *, 2>>(int, T2, T3)";
+
+#[test]
+fn one_kernel_has_one_key_in_every_spelling() {
+    assert_eq!(describe(GELU_NSYS).key, describe(GELU_KINETO).key);
+    assert_eq!(
+        describe("_ZN4math9fma_chainIfLi4096EEEvPT_").key,
+        describe("void math::fma_chain<float, (int)4096>(T1 *)").key
+    );
+    assert_eq!(
+        describe("<unnamed>::f(const float *)").key,
+        describe("(anonymous namespace)::f(float const*)").key
+    );
+    assert_eq!(
+        describe("std::enable_if<!T7, void>::type g<(bool)1>(T1)").key,
+        describe("void g<true>(int)").key
+    );
+}
+
+#[test]
+fn overloads_and_lambdas_keep_their_own_keys() {
+    assert_ne!(describe("f(float *)").key, describe("f(double *)").key);
+    assert_ne!(describe(GELU_NSYS).key, describe(&GELU_NSYS.replace("instance 2", "instance 3")).key);
+}
+
+#[test]
+fn short_names_say_what_the_innermost_functor_does() {
+    for (name, short, class) in [
+        (GELU_NSYS, "elementwise gelu bf16", Class::Elementwise),
+        (GELU_KINETO, "elementwise gelu bf16", Class::Elementwise),
+        ("void math::fma_chain<float, (int)4096>(T1 *)", "fma_chain<float, 4096>", Class::Other),
+        (
+            "void cutlass::Kernel2<cutlass_80_simt_sgemm_128x256>(T1::Params)",
+            "cutlass_80_simt_sgemm_128x256",
+            Class::Matmul,
+        ),
+        (
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*)",
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+            Class::Comm,
+        ),
+        ("fusion.12", "fusion.12", Class::Other),
+    ] {
+        let kernel = describe(name);
+        assert_eq!((kernel.short.as_str(), kernel.class), (short, class));
+    }
+}
+
+#[test]
+fn colliding_short_names_get_the_first_word_that_differs() {
+    let mut kernels = ["a::scale(float *)", "b::scale(float *)", "b::scale(double *)", "alone"].map(describe);
+    make_distinct(&mut kernels);
+    assert_eq!(
+        kernels.map(|kernel| kernel.short),
+        ["scale [a]", "scale [b float]", "scale [b double]", "alone"]
+    );
+}
+
+#[test]
+fn names_without_some_namespaces_or_parameters_still_match() {
+    let matches = match_kernels(&[GELU_NCU, "tick", "absent"], &["tick(float *)", GELU_NSYS]);
+    assert_eq!(matches.partner, [Some(1), Some(0), None]);
+    assert!(matches.ambiguous.is_empty());
+}
+
+#[test]
+fn different_kernels_never_match() {
+    let theirs = ["b::f(float *)", "g(double *)", "void h<int>(T1)"];
+    assert_eq!(
+        match_kernels(&["a::f(float *)", "g(float *)", "void h<long>(T1)"], &theirs).partner,
+        [None; 3]
+    );
+}
+
+#[test]
+fn an_ambiguous_match_stays_unmatched_and_is_reported() {
+    let matches = match_kernels(&["f(float *)"], &["a::f(float *)", "b::f(float *)"]);
+    assert_eq!((matches.partner, matches.ambiguous), (vec![None], vec![0]));
+}
+
+proptest::proptest! {
+    #[test]
+    fn no_name_makes_the_parser_panic(name in r"(_Z|lambda|\[|\]|\{|\}|'|[(),<>:# aé1]|operator|reduce_kernel){0,30}") {
+        proptest::prop_assert_eq!(describe(&name).key, describe(&name).key);
+    }
+}

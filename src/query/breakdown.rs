@@ -1,0 +1,61 @@
+//! `breakdown NAME`: the GPU work beneath one operator or region, by kernel and by inner range.
+
+use super::kernels::{self, KernelRow};
+use super::lookup::labels_named;
+use super::ranges::{self, RangeRow};
+use super::{Inquiry, Listing, Need};
+use crate::analysis::mask::Mask;
+use crate::model::*;
+use crate::store::Depth;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+pub struct Breakdown {
+    #[serde(flatten)]
+    pub range: RangeRow,
+    pub kernels: Listing<KernelRow>,
+    /// Copies, memsets and whole graphs.
+    pub other_work: Vec<OtherWork>,
+    /// The operators and regions inside it that launch work themselves.
+    pub inner: Listing<RangeRow>,
+}
+
+#[derive(Serialize)]
+pub struct OtherWork {
+    pub name: String,
+    pub count: u64,
+    pub total_ns: Ns,
+}
+
+pub fn breakdown(inquiry: &Inquiry, text: &str) -> Result<Breakdown> {
+    let (data, name) = inquiry.find_range(text, Need::Totals, Depth::Sums)?;
+    let layer = &data.layer;
+    let own = labels_named(layer, &name);
+    let row = ranges::sums(layer, &data.mask, |id, _| own[id].then_some("")).pop();
+    let range = RangeRow { name, ..row.unwrap_or(RangeRow { calls: Some(0), ..RangeRow::default() }) };
+
+    let within = layer.derived.contexts.within(&own);
+    let contexts = within.iter().map(|(id, inside)| *inside && data.mask.contexts[id]).collect();
+    let mask = Mask { contexts, ..data.mask.clone() };
+    let mut other_work: BTreeMap<_, (u64, Ns)> = BTreeMap::new();
+    for tally in mask.tallies(layer).filter(|tally| layer.kernel_of(tally.variant).is_none()) {
+        let sum = other_work.entry(layer.short_name(tally.variant)).or_default();
+        *sum = (sum.0 + tally.count, sum.1 + tally.total_ns);
+    }
+    let is_range = |label: &Label| matches!(label.kind, RangeKind::Region | RangeKind::Operator);
+    let mut inner =
+        ranges::sums(layer, &mask, |id, label| (!own[id] && is_range(label)).then_some(&label.name));
+    inner.retain(|row| row.self_ns > 0);
+    inner.sort_by_key(|row| std::cmp::Reverse(row.self_ns));
+    Ok(Breakdown {
+        kernels: kernels::rows(inquiry, layer, kernels::sums(layer, mask.tallies(layer)), range.total_ns)?,
+        other_work: other_work
+            .into_iter()
+            .map(|(name, (count, total_ns))| OtherWork { name: name.into_owned(), count, total_ns })
+            .collect(),
+        inner: inquiry.list(inner),
+        range,
+    })
+}

@@ -1,0 +1,284 @@
+//! One question to one session: picks the layers that can answer it, and gathers its warnings.
+
+use super::Listing;
+use crate::analysis::mask::{Filter, Mask};
+use crate::analysis::overview::Overview;
+use crate::analysis::profile::Profile;
+use crate::attribute::{self, StepChoice};
+use crate::error::problem;
+use crate::model::{Coverage, Layer, Source, Warning};
+use crate::store::{Depth, Session, StoredLayer};
+use anyhow::Result;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+/// The part of a session that a question is about.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub filter: Filter,
+    pub rank: Option<u32>,
+    /// The last run, unless given.
+    pub run: Option<u32>,
+    /// The best source that can answer, unless given.
+    pub source: Option<Source>,
+    pub steps: StepChoice,
+}
+
+/// What a layer must hold to answer a question.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Totals,
+    Timeline,
+    Operators,
+    Regions,
+    Stacks,
+    HostCalls,
+    Memory,
+    Counters,
+}
+
+impl Need {
+    pub fn is_met(self, coverage: &Coverage) -> bool {
+        match self {
+            Self::Totals => true,
+            Self::Timeline => coverage.timed > 0,
+            Self::Operators => coverage.operators > 0,
+            Self::Regions => coverage.regions > 0,
+            Self::Stacks => coverage.frames > 0,
+            Self::HostCalls => coverage.with_call + coverage.host_calls > 0,
+            Self::Memory => coverage.memory_events > 0,
+            Self::Counters => coverage.profiled > 0,
+        }
+    }
+
+    /// What is missing, and how to get it.
+    pub fn remedy(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Totals => ("GPU work", "Record it with `dbg gpu collect -- COMMAND`."),
+            Self::Timeline => ("timeline, only totals", "Record one with `dbg gpu collect -- COMMAND`."),
+            Self::Operators => ("operators", "Record them with `dbg gpu collect --ops -- COMMAND`."),
+            Self::Regions => (
+                "regions",
+                "Mark them with NVTX (torch.cuda.nvtx.range), and run `dbg gpu collect -- COMMAND`.",
+            ),
+            Self::Stacks => {
+                ("Python stacks", "Add them with `dbg gpu collect --add --with torch -- COMMAND`.")
+            }
+            Self::HostCalls => ("host calls", "Record them with `dbg gpu collect -- COMMAND`."),
+            Self::Memory => ("allocations", "Record them with `dbg gpu collect -- COMMAND`."),
+            Self::Counters => {
+                ("hardware counters", "Add them with `dbg gpu collect --add --with ncu -- COMMAND`.")
+            }
+        }
+    }
+}
+
+/// The selected ranks of one source and run as one layer, and what the filters leave of it.
+pub struct Data {
+    pub layer: Layer,
+    pub mask: Mask,
+}
+
+pub struct Inquiry<'a> {
+    pub session: &'a Session,
+    pub selection: Selection,
+    pub limit: Option<usize>,
+    warnings: RefCell<Vec<Warning>>,
+    answered_by: Cell<Option<Source>>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(session: &'a Session, selection: Selection, limit: Option<usize>) -> Self {
+        Self { session, selection, limit, warnings: RefCell::default(), answered_by: Cell::default() }
+    }
+
+    pub fn warn(&self, warning: Warning) {
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    /// Warns that a part of the answer is missing for want of `need`.
+    pub fn warn_partial(&self, need: Need) {
+        let (what, remedy) = need.remedy();
+        self.warn(Warning::new("partial_answer", format!("The session has no {what}. {remedy}")));
+    }
+
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        self.warnings.take()
+    }
+
+    /// The source of the first data that was used.
+    pub fn answered_by(&self) -> Option<Source> {
+        self.answered_by.get()
+    }
+
+    pub fn list<T>(&self, rows: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> Listing<T> {
+        Listing::new(rows, self.limit)
+    }
+
+    /// Whether any layer of the session meets `need`.
+    pub fn has(&self, need: Need) -> bool {
+        self.session.layers.iter().any(|stored| need.is_met(&stored.info.coverage))
+    }
+
+    /// The sources that meet `need`, best first. There is at least one.
+    pub fn sources(&self, need: Need) -> Result<Vec<Source>> {
+        let Selection { source, rank, filter, .. } = &self.selection;
+        let layers = || self.session.layers.iter().map(|stored| &stored.info);
+        if let Some(rank) = rank.filter(|rank| !layers().any(|info| info.rank.unwrap_or(0) == *rank)) {
+            let ranks: BTreeSet<u32> = layers().map(|info| info.rank.unwrap_or(0)).collect();
+            return Err(problem(
+                "no_data",
+                format!("the session has no rank {rank}"),
+                format!("Its ranks are {ranks:?}."),
+            ));
+        }
+        // Counters of a kernel hold for every rank that runs it.
+        let is_selected = |info: &&crate::model::LayerInfo| {
+            need == Need::Counters
+                || (source.is_none_or(|source| source == info.source)
+                    && rank.is_none_or(|rank| rank == info.rank.unwrap_or(0)))
+        };
+        let able = layers().filter(is_selected).filter(|info| need.is_met(&info.coverage));
+        let lacks_regions =
+            |coverage: &Coverage| filter.region.is_some() && coverage.regions + coverage.operators == 0;
+        let ranked: BTreeSet<(bool, Source)> =
+            able.map(|info| (lacks_regions(&info.coverage), info.source)).collect();
+        if ranked.is_empty() {
+            let ((what, remedy), name) = (need.remedy(), &self.session.name);
+            let within = source.map(|source| format!(" from {source}")).unwrap_or_default();
+            return Err(problem("no_data", format!("the session {name} has no {what}{within}"), remedy));
+        }
+        Ok(ranked.into_iter().map(|(_, source)| source).collect())
+    }
+
+    pub fn best_source(&self, need: Need) -> Result<Source> {
+        Ok(self.sources(need)?[0])
+    }
+
+    /// The layers of a source that `--rank` selects, of every run.
+    pub fn all_runs(&self, source: Source) -> Vec<&'a StoredLayer> {
+        let of_source = || self.session.layers.iter().filter(move |stored| stored.info.source == source);
+        let has_rank = |stored: &&StoredLayer| {
+            self.selection.rank.is_none_or(|rank| rank == stored.info.rank.unwrap_or(0))
+        };
+        let mut layers: Vec<_> = of_source().filter(has_rank).collect();
+        if layers.is_empty() {
+            layers.extend(of_source());
+        }
+        layers.sort_by_key(|stored| (stored.info.run, stored.info.rank));
+        layers
+    }
+
+    /// The selected run's layers of a source, one for each rank. There is at least one.
+    fn layers(&self, source: Source) -> Result<Vec<&'a StoredLayer>> {
+        let mut layers = self.all_runs(source);
+        let runs = layers.last().map_or(0, |stored| stored.info.run);
+        let has_repeats = self.session.layers.iter().any(|stored| stored.info.run > 1);
+        // Repeats of the timeline share the one run of counters or operators.
+        let run = self.selection.run.filter(|_| runs > 1 || !has_repeats).unwrap_or(runs);
+        layers.retain(|stored| stored.info.run == run);
+        if layers.is_empty() {
+            return Err(problem(
+                "no_data",
+                format!("the session has no run {run} from {source}"),
+                format!("Its runs are 1 to {runs}."),
+            ));
+        }
+        Ok(layers)
+    }
+
+    /// Notes that the answer comes from `source`, and takes over the warnings of its layers.
+    pub fn answer_from(&self, source: Source) -> Result<Vec<&'a StoredLayer>> {
+        self.answered_by.set(self.answered_by.get().or(Some(source)));
+        let layers = self.layers(source)?;
+        layers.iter().for_each(|stored| self.pass_on_warnings(stored));
+        if let (None, run @ 2..) = (self.selection.run, layers[0].info.run) {
+            self.warn(Warning::new(
+                "last_run",
+                format!("This is run {run}, the last of {run}. --run N picks another."),
+            ));
+        }
+        Ok(layers)
+    }
+
+    pub fn pass_on_warnings(&self, stored: &StoredLayer) {
+        let info = &stored.info;
+        let origin = match (self.session.layers.len(), info.rank) {
+            (1, _) => String::new(),
+            (_, Some(rank)) => format!("{} rank {rank}: ", info.source),
+            (_, None) => format!("{}: ", info.source),
+        };
+        info.warnings.iter().for_each(|warning| {
+            self.warn(Warning::new(&warning.code, format!("{origin}{}", warning.message)))
+        });
+    }
+
+    fn load_one(&self, stored: &StoredLayer, depth: Depth) -> Result<Layer> {
+        if self.selection.steps == StepChoice::default() || stored.info.coverage.timed == 0 {
+            return self.session.load(stored, depth);
+        }
+        let mut layer = self.session.load(stored, depth.max(Depth::Events))?;
+        attribute::find_steps(&mut layer, &self.selection.steps)?;
+        Ok(layer)
+    }
+
+    /// Reads a source without making it the one that answers.
+    pub fn peek(&self, source: Source, depth: Depth) -> Result<Layer> {
+        let layers = self.layers(source)?;
+        let rest = layers[1..].iter().map(|stored| self.load_one(stored, depth));
+        let mut layer = self.load_one(layers[0], depth)?.merged_with(rest)?;
+        if layers.len() > 1 {
+            crate::names::make_distinct(layer.kernels.rows_mut());
+        }
+        Ok(layer)
+    }
+
+    /// Applies the filters to a layer from `peek`, which then is the one that answers.
+    pub fn adopt(&self, layer: Layer) -> Result<Data> {
+        self.answer_from(layer.info.source)?;
+        let filter = &self.selection.filter;
+        if filter.steady && !layer.has_steady_steps() {
+            self.warn(Warning::new("no_steps", "No steps were found, so --steady selects the whole run."));
+        }
+        if let Some(index) =
+            filter.device.filter(|index| !layer.devices.rows().iter().any(|device| device.index == *index))
+        {
+            self.warn(Warning::new("no_such_device", format!("Nothing ran on device {index}.")));
+        }
+        Ok(Data { mask: Mask::new(&layer, filter), layer })
+    }
+
+    /// The data of the best source that meets `need`.
+    pub fn data(&self, need: Need, depth: Depth) -> Result<Data> {
+        self.adopt(self.peek(self.best_source(need)?, depth)?)
+    }
+
+    /// Whether the digests that the session stores fit this question.
+    fn is_unfiltered(&self, ignoring_steady: bool) -> bool {
+        let Selection { filter, steps, .. } = &self.selection;
+        *filter == Filter { steady: filter.steady && ignoring_steady, ..Filter::default() }
+            && *steps == StepChoice::default()
+    }
+
+    /// An overview for each rank of the selected run.
+    pub fn overviews(&self, source: Source) -> Result<Vec<Overview>> {
+        let of = |stored| match self.is_unfiltered(false) {
+            true => self.session.overview(stored),
+            false => self
+                .load_one(stored, Depth::Events)
+                .map(|layer| Overview::of(&layer, &Mask::new(&layer, &self.selection.filter))),
+        };
+        self.answer_from(source)?.into_iter().map(of).collect()
+    }
+
+    pub fn profile(&self, stored: &StoredLayer) -> Result<Profile> {
+        if self.is_unfiltered(true) {
+            return self.session.profile(stored);
+        }
+        Ok(crate::analysis::Digest::of(&self.load_one(stored, Depth::Events)?, &self.selection.filter)
+            .profile)
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds the one kernel or range that a text names. An exact match wins; an unknown or ambiguous
+//! name is an error that lists the near ones.
+
+use super::{Data, Inquiry, Need};
+use crate::analysis::mask::contains_text;
+use crate::attribute::family;
+use crate::error::problem;
+use crate::model::*;
+use crate::store::Depth;
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+const MOST_SUGGESTIONS: usize = 8;
+
+/// Something that goes by several names. The first is the one to show.
+struct Candidate<'a, T> {
+    found: T,
+    names: [&'a str; 2],
+}
+
+/// How well a name fits, best first.
+const FITS: [fn(&str, &str) -> bool; 3] =
+    [|name, text| name == text, |name, text| name.eq_ignore_ascii_case(text), contains_text];
+
+/// The candidates that fit best, and how well.
+fn best<'c, 'a, T>(
+    candidates: &'c [Candidate<'a, T>],
+    text: &str,
+) -> Option<(usize, Vec<&'c Candidate<'a, T>>)> {
+    FITS.iter().enumerate().find_map(|(level, fits)| {
+        let fitting: Vec<_> = candidates
+            .iter()
+            .filter(|candidate| candidate.names.iter().any(|name| fits(name, text)))
+            .collect();
+        (!fitting.is_empty()).then_some((level, fitting))
+    })
+}
+
+fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    let more = names.len().saturating_sub(MOST_SUGGESTIONS);
+    let shown: Vec<String> = names.take(MOST_SUGGESTIONS).map(|name| format!("\"{name}\"")).collect();
+    format!("{}{}", shown.join(", "), if more > 0 { format!(" and {more} more") } else { String::new() })
+}
+
+fn kernels(layer: &Layer) -> Vec<Candidate<'_, KernelId>> {
+    layer
+        .kernels
+        .iter()
+        .map(|(found, kernel)| Candidate { found, names: [&kernel.short, &kernel.name] })
+        .collect()
+}
+
+/// Each operator and region once, and each family of numbered regions.
+fn ranges(layer: &Layer) -> Vec<Candidate<'_, String>> {
+    let labels = layer
+        .labels
+        .rows()
+        .iter()
+        .filter(|label| matches!(label.kind, RangeKind::Region | RangeKind::Operator));
+    let mut names: BTreeSet<&str> = labels.clone().map(|label| label.name.as_str()).collect();
+    let mut families = BTreeSet::new();
+    let numbered =
+        labels.filter(|label| label.kind == RangeKind::Region && family(&label.name) != label.name);
+    names.extend(numbered.map(|label| family(&label.name)).filter(|name| !families.insert(*name)));
+    names.into_iter().map(|name| Candidate { found: name.to_owned(), names: [name, name] }).collect()
+}
+
+/// The labels of a range that `Inquiry::find_range` found.
+pub fn labels_named(layer: &Layer, name: &str) -> Table<LabelId, bool> {
+    let exact = layer
+        .labels
+        .map(|label| matches!(label.kind, RangeKind::Region | RangeKind::Operator) && label.name == name);
+    match exact.rows().contains(&true) {
+        true => exact,
+        false => layer.labels.map(|label| label.kind == RangeKind::Region && family(&label.name) == name),
+    }
+}
+
+impl Inquiry<'_> {
+    /// Searches `sources` in order, and reads the first with the best fit to `depth`.
+    fn find<T: Clone>(
+        &self,
+        (what, text): (&str, &str),
+        sources: Vec<Source>,
+        depth: Depth,
+        candidates: for<'l> fn(&'l Layer) -> Vec<Candidate<'l, T>>,
+    ) -> Result<(Data, T)> {
+        let mut layers =
+            sources.into_iter().map(|source| self.peek(source, Depth::Sums)).collect::<Result<Vec<_>>>()?;
+        let all: Vec<_> = layers.iter().map(candidates).collect();
+        let fits = all
+            .iter()
+            .enumerate()
+            .filter_map(|(at, own)| best(own, text).map(|(level, fitting)| (level, at, fitting)));
+        let (at, found) = match fits.min_by_key(|(level, at, _)| (*level, *at)) {
+            Some((_, at, fitting)) if fitting.len() == 1 => (at, fitting[0].found.clone()),
+            Some((_, _, fitting)) => {
+                let hint =
+                    format!("Choose one of {}.", listed(fitting.iter().map(|candidate| candidate.names[0])));
+                return Err(problem(
+                    "ambiguous_name",
+                    format!("{text:?} fits {} {what}s", fitting.len()),
+                    hint,
+                ));
+            }
+            None => {
+                let names: BTreeSet<&str> =
+                    all.iter().flatten().map(|candidate| candidate.names[0]).collect();
+                let mut names: Vec<(f64, &str)> =
+                    names.into_iter().map(|name| (strsim::jaro_winkler(name, text), name)).collect();
+                names.sort_by(|a, b| b.0.total_cmp(&a.0));
+                let hint = format!("The nearest are {}.", listed(names.iter().take(5).map(|near| near.1)));
+                return Err(problem("unknown_name", format!("no {what} is named {text:?}"), hint));
+            }
+        };
+        drop(all);
+        let sums = layers.swap_remove(at);
+        let layer = if depth == Depth::Sums { sums } else { self.peek(sums.info.source, depth)? };
+        Ok((self.adopt(layer)?, found))
+    }
+
+    /// The kernel that `text` names, in the best source that meets `need` and has it.
+    pub fn find_kernel(&self, text: &str, need: Need, depth: Depth) -> Result<(Data, KernelId)> {
+        self.find(("kernel", text), self.sources(need)?, depth, kernels)
+    }
+
+    /// The full name of the operator or region that `text` names, in the best source that meets `need` and has it.
+    pub fn find_range(&self, text: &str, need: Need, depth: Depth) -> Result<(Data, String)> {
+        if !self.has(Need::Regions) {
+            self.sources(Need::Operators)?;
+        }
+        self.find(("operator or region", text), self.sources(need)?, depth, ranges)
+    }
+}

@@ -1,0 +1,125 @@
+//! `ops` and `regions`: GPU time per range name. `self_ns` is the work whose innermost range it is,
+//! and `total_ns` all work beneath it, once. Both count kernels, copies and memsets.
+
+use super::{Data, Inquiry, Listing, Need};
+use crate::analysis::mask::{Filter, Mask, contains_text};
+use crate::model::*;
+use crate::store::Depth;
+use crate::units::share;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Ops {
+    pub ops: Listing<RangeRow>,
+}
+
+#[derive(Serialize)]
+pub struct Regions {
+    pub regions: Listing<RangeRow>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct RangeRow {
+    /// `None`, like `host_ns`, where the source names ranges on the work and has no host side.
+    pub calls: Option<u64>,
+    pub host_ns: Option<Ns>,
+    pub self_ns: Ns,
+    pub total_ns: Ns,
+    /// `total_ns` as a share of all selected GPU work.
+    pub share_pct: f64,
+    pub launches: u64,
+    pub name: String,
+}
+
+/// One row for each name that `name_of` gives to a label.
+pub fn sums<'a>(
+    layer: &'a Layer,
+    mask: &Mask,
+    name_of: impl Fn(LabelId, &'a Label) -> Option<&'a str>,
+) -> Vec<RangeRow> {
+    let (mut rows, mut by_name) = (Vec::<RangeRow>::new(), FxHashMap::default());
+    let row_of = layer.labels.iter().map(|(id, label)| {
+        name_of(id, label).map(|name| {
+            *by_name.entry(name).or_insert_with(|| {
+                rows.push(RangeRow { name: name.to_owned(), ..RangeRow::default() });
+                rows.len() - 1
+            })
+        })
+    });
+    let row_of: Table<LabelId, Option<usize>> = row_of.collect();
+    let contexts = &layer.derived.contexts;
+    let outermost = contexts.outermost_by_name(&row_of, rows.len());
+    let row_at = |context: ContextId| contexts[context].label.and_then(|label| row_of[label]);
+
+    let mut beneath = contexts.table.map(|_| (0, 0));
+    for tally in mask.tallies(layer) {
+        let launches = if layer.kernel_of(tally.variant).is_some() { tally.count } else { 0 };
+        beneath[tally.context] =
+            (beneath[tally.context].0 + launches, beneath[tally.context].1 + tally.total_ns);
+        if let Some(at) = contexts[tally.context].range.and_then(|label| row_of[label]) {
+            rows[at].self_ns += tally.total_ns;
+        }
+    }
+    for (context, node) in contexts.table.iter().skip(1).rev() {
+        let (launches, ns) = beneath[context];
+        beneath[node.parent] = (beneath[node.parent].0 + launches, beneath[node.parent].1 + ns);
+        if let Some(at) = row_at(context).filter(|_| outermost[context]) {
+            (rows[at].launches, rows[at].total_ns) = (rows[at].launches + launches, rows[at].total_ns + ns);
+        }
+    }
+    let add = |sum: &mut Option<Ns>, ns: Ns| *sum = Some(sum.unwrap_or(0).saturating_add(ns));
+    for visit in mask.visits(layer) {
+        if let Some(row) = row_at(visit.context).map(|at| &mut rows[at]) {
+            *row.calls.get_or_insert(0) += visit.calls;
+            add(&mut row.host_ns, if outermost[visit.context] { visit.host_ns } else { 0 });
+        }
+    }
+    // Totals that the source states cannot be filtered, and stand in only where it gave no work.
+    let is_unfiltered = mask.tallies(layer).count() == layer.derived.tallies.len();
+    for stated in layer.stated.iter().filter(|_| is_unfiltered) {
+        if let Some(row) = row_of[stated.label].map(|at| &mut rows[at]) {
+            stated.host_ns.into_iter().for_each(|ns| add(&mut row.host_ns, ns));
+            let gpu_ns = stated.gpu_ns.filter(|_| row.launches == 0).unwrap_or(0);
+            (row.self_ns, row.total_ns) = (row.self_ns + gpu_ns, row.total_ns + gpu_ns);
+        }
+    }
+    rows.retain(|row| row.total_ns > 0 || row.launches > 0 || row.host_ns.is_some());
+    rows.iter_mut().for_each(|row| row.share_pct = share(row.total_ns, beneath[ContextId::ROOT].1));
+    rows
+}
+
+/// The rows of one kind of range. A `--focus` or `--ignore` text that is in such a range's name
+/// selects rows; any other selects the kernels that are counted.
+pub fn of_kind(inquiry: &Inquiry, data: &Data, kind: RangeKind, text: Option<&str>) -> Vec<RangeRow> {
+    let (layer, filter) = (&data.layer, &inquiry.selection.filter);
+    let names_a_row = |text: &String| {
+        layer.labels.rows().iter().any(|label| label.kind == kind && contains_text(&label.name, text))
+    };
+    let (row_focus, focus) = filter.focus.iter().cloned().partition(names_a_row);
+    let (row_ignore, ignore) = filter.ignore.iter().cloned().partition(names_a_row);
+    let by_name = Filter { focus: row_focus, ignore: row_ignore, ..Filter::default() };
+    let by_kernel = Filter { focus, ignore, ..filter.clone() };
+    let mut rows =
+        sums(layer, &Mask::new(layer, &by_kernel), |_, label| (label.kind == kind).then_some(&label.name));
+    let needs_work = !by_kernel.focus.is_empty() || by_kernel.device.is_some();
+    rows.retain(|row| {
+        by_name.passes(&[&row.name])
+            && text.is_none_or(|text| contains_text(&row.name, text))
+            && (row.total_ns > 0 || !needs_work)
+    });
+    rows
+}
+
+pub fn ops(inquiry: &Inquiry, text: Option<&str>) -> Result<Ops> {
+    let mut rows = of_kind(inquiry, &inquiry.data(Need::Operators, Depth::Sums)?, RangeKind::Operator, text);
+    rows.sort_by_key(|row| std::cmp::Reverse((row.self_ns, row.total_ns, row.host_ns)));
+    Ok(Ops { ops: inquiry.list(rows) })
+}
+
+pub fn regions(inquiry: &Inquiry, text: Option<&str>) -> Result<Regions> {
+    let mut rows = of_kind(inquiry, &inquiry.data(Need::Regions, Depth::Sums)?, RangeKind::Region, text);
+    rows.sort_by_key(|row| std::cmp::Reverse((row.total_ns, row.host_ns)));
+    Ok(Regions { regions: inquiry.list(rows) })
+}

@@ -1,0 +1,61 @@
+//! `suggest`: the findings of all ranks and of the counters, largest saving first.
+
+use super::{Data, Inquiry, Listing, Need};
+use crate::analysis::findings::{self, Finding};
+use crate::analysis::overview::{Judged, Overview, StepSummary};
+use crate::store::Depth;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::HashSet;
+
+#[derive(Serialize)]
+pub struct Suggestions {
+    pub steps: Option<StepSummary>,
+    /// Of a steady step, or of the run after its start-up.
+    pub judged_ns: i64,
+    pub has_counters: bool,
+    pub findings: Listing<Finding>,
+}
+
+/// The rank that stands for all: the slowest.
+pub fn slowest(overviews: &[Overview]) -> &Overview {
+    overviews.iter().rev().max_by_key(|overview| overview.judged.total_ns()).unwrap_or(&overviews[0])
+}
+
+/// `data` holds the ranks of `overviews` together.
+pub fn all_findings(inquiry: &Inquiry, data: &Data, overviews: &[Overview]) -> Result<Vec<Finding>> {
+    let mut all: Vec<Finding> = overviews.iter().flat_map(|overview| overview.findings.clone()).collect();
+    findings::from_ranks(overviews, &mut all);
+    if inquiry.has(Need::Counters) {
+        let units = overviews.iter().map(|overview| overview.judged.units).sum();
+        let judged = Judged { units, ..slowest(overviews).judged.clone() };
+        all.extend(findings::from_counters(
+            &data.layer,
+            &data.mask.judged(&data.layer),
+            &judged,
+            &inquiry.counters_for(&data.layer)?,
+        ));
+    }
+    // What several ranks have in common is one finding, at its worst.
+    let mut seen = HashSet::new();
+    let mut all = findings::ranked(all);
+    all.retain(|finding| seen.insert((finding.code, finding.region.clone(), finding.kernel.clone())));
+    Ok(all)
+}
+
+pub fn suggest(inquiry: &Inquiry) -> Result<Suggestions> {
+    if !inquiry.has(Need::Counters) {
+        inquiry.sources(Need::Timeline)?;
+    } else if !inquiry.has(Need::Timeline) {
+        inquiry.warn_partial(Need::Timeline);
+    }
+    let data = inquiry.data(Need::Totals, Depth::Sums)?;
+    let overviews = inquiry.overviews(data.layer.info.source)?;
+    let shown = slowest(&overviews);
+    Ok(Suggestions {
+        steps: shown.steps.clone(),
+        judged_ns: shown.judged.total_ns(),
+        has_counters: inquiry.has(Need::Counters),
+        findings: inquiry.list(all_findings(inquiry, &data, &overviews)?),
+    })
+}

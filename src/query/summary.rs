@@ -1,0 +1,119 @@
+//! `stats`: totals over the whole selection, and what limits a steady step.
+
+use super::suggest::{all_findings, slowest};
+use super::{Inquiry, Listing, Need, kernels, layers};
+use crate::analysis::findings::Finding;
+use crate::analysis::overview::{Judged, StepSummary};
+use crate::analysis::phases::Phase;
+use crate::analysis::split::Split;
+use crate::model::*;
+use crate::store::Depth;
+use crate::units::share;
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+const TOP_FINDINGS: usize = 3;
+const TOP_KERNELS: usize = 3;
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub session: String,
+    pub target: Option<String>,
+    pub gpus: Vec<String>,
+    pub ranks: usize,
+    pub launches: u64,
+    pub unique_kernels: usize,
+    pub kernel_ns: Ns,
+    pub transfers: u64,
+    pub transfer_bytes: u64,
+    pub memsets: u64,
+    pub devices: Vec<Split>,
+    /// Like `judged` and `phases`, of the slowest rank.
+    pub steps: Option<StepSummary>,
+    pub slowest_rank: Option<u32>,
+    pub judged: Judged,
+    pub phases: Vec<Phase>,
+    pub findings: Listing<Finding>,
+    /// Shares of the judged GPU work, largest first.
+    pub classes: Vec<Part>,
+    pub top_kernels: Vec<Part>,
+    /// Of `timeline`, `regions`, `operators` and `counters`: what no layer holds.
+    pub missing: Vec<&'static str>,
+    pub host_inflated: bool,
+    /// Whether the kernels are PyTorch's, so that operator names can be had.
+    #[serde(skip)]
+    pub is_pytorch: bool,
+    pub meta: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+pub struct Part {
+    pub name: String,
+    pub total_ns: Ns,
+    pub share_pct: f64,
+}
+
+pub fn summary(inquiry: &Inquiry) -> Result<Summary> {
+    let data = inquiry.data(Need::Totals, Depth::Sums)?;
+    let (layer, overviews) = (&data.layer, inquiry.overviews(data.layer.info.source)?);
+    layers::layers(inquiry)?;
+    let sums = kernels::sums(layer, data.mask.tallies(layer));
+    let (mut transfers, mut transfer_bytes, mut memsets) = (0, 0_u64, 0);
+    for tally in data.mask.tallies(layer) {
+        match layer.activity(tally.variant) {
+            Activity::Copy { bytes, .. } => {
+                transfers += tally.count;
+                transfer_bytes =
+                    transfer_bytes.saturating_add(bytes.unwrap_or(0).saturating_mul(tally.count));
+            }
+            Activity::Memset { .. } => memsets += tally.count,
+            _ => {}
+        }
+    }
+
+    let judged_mask = data.mask.judged(layer);
+    let mut classes: BTreeMap<&str, Ns> = BTreeMap::new();
+    for tally in judged_mask.tallies(layer) {
+        let class = layer.class_of(tally.variant).map_or(layer.activity(tally.variant).kind(), Class::word);
+        *classes.entry(class).or_default() += tally.total_ns;
+    }
+    let work_ns = classes.values().sum();
+    let part =
+        |name: &str, total_ns| Part { name: name.to_owned(), total_ns, share_pct: share(total_ns, work_ns) };
+    let mut classes: Vec<Part> = classes.into_iter().map(|(name, ns)| part(name, ns)).collect();
+    classes.sort_by_key(|class| std::cmp::Reverse(class.total_ns));
+    let top_kernels = kernels::sums(layer, judged_mask.tallies(layer)).into_iter().take(TOP_KERNELS);
+
+    let shown = slowest(&overviews);
+    let needs = [
+        (Need::Timeline, "timeline"),
+        (Need::Regions, "regions"),
+        (Need::Operators, "operators"),
+        (Need::Counters, "counters"),
+    ];
+    Ok(Summary {
+        session: inquiry.session.name.clone(),
+        target: inquiry.session.meta.get("target").cloned(),
+        gpus: layer.gpu_models(),
+        ranks: overviews.len(),
+        launches: sums.iter().map(|sum| sum.1).sum(),
+        unique_kernels: sums.len(),
+        kernel_ns: sums.iter().map(|sum| sum.2).sum(),
+        transfers,
+        transfer_bytes,
+        memsets,
+        devices: overviews.iter().flat_map(|overview| overview.devices.clone()).collect(),
+        steps: shown.steps.clone(),
+        slowest_rank: shown.rank,
+        judged: shown.judged.clone(),
+        phases: shown.phases.clone(),
+        findings: Listing::new(all_findings(inquiry, &data, &overviews)?, Some(TOP_FINDINGS)),
+        classes,
+        top_kernels: top_kernels.map(|(kernel, _, ns)| part(&layer.kernels[kernel].short, ns)).collect(),
+        missing: needs.into_iter().filter(|(need, _)| !inquiry.has(*need)).map(|(_, word)| word).collect(),
+        host_inflated: layer.info.host_inflated,
+        is_pytorch: layer.kernels.rows().iter().any(|kernel| kernel.name.contains("at::native")),
+        meta: inquiry.session.meta.clone(),
+    })
+}

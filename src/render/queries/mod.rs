@@ -1,0 +1,3 @@
+//! How the answer to each query looks.
+
+mod totals;

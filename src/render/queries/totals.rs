@@ -1,0 +1,103 @@
+//! `kernels`, `ops`, `regions` and `breakdown`.
+
+use crate::query::Listing;
+use crate::query::breakdown::Breakdown;
+use crate::query::kernels::{KernelRow, Kernels};
+use crate::query::ranges::{Ops, RangeRow, Regions};
+use crate::render::{Page, Records, Report, Table, records};
+use crate::units::{counted, percent, time};
+
+pub const NOTHING_MATCHES: &str = "Nothing matches.";
+
+fn kernel_table(kernels: &Listing<KernelRow>) -> Table<'_, KernelRow> {
+    Table::listing(kernels)
+        .time("total", |row| row.total_ns)
+        .percent("share", |row| row.share_pct)
+        .count("launches", |row| row.launches)
+        .time("mean", |row| row.mean_ns)
+        .word("bound", |row| row.bound.map(|bound| bound.to_string()))
+        .word("class", |row| row.class.to_string())
+        .name("kernel", |row| row.short_name.clone())
+}
+
+pub fn range_table<'a>(ranges: &'a Listing<RangeRow>, header: &str) -> Table<'a, RangeRow> {
+    Table::listing(ranges)
+        .time("GPU self", |row| row.self_ns)
+        .time("GPU total", |row| row.total_ns)
+        .percent("share", |row| row.share_pct)
+        .count("calls", |row| row.calls)
+        .count("launches", |row| row.launches)
+        .time("host", |row| row.host_ns)
+        .name(header, |row| row.name.clone())
+}
+
+impl Report for Kernels {
+    fn present(&self, page: &mut Page) {
+        let Some(top) = self.kernels.first() else { return page.text(NOTHING_MATCHES) };
+        let count = counted((self.kernels.len() + self.kernels.more) as u64, "kernel");
+        page.headline(format!(
+            "{count}, {} in all. The largest takes {}.",
+            time(self.kernel_ns),
+            percent(top.share_pct)
+        ));
+        page.table(kernel_table(&self.kernels));
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.kernels)
+    }
+}
+
+impl Report for Ops {
+    fn present(&self, page: &mut Page) {
+        let Some(top) = self.ops.first() else { return page.text(NOTHING_MATCHES) };
+        page.headline(format!("{} launches the most GPU work itself: {}.", top.name, time(top.self_ns)));
+        page.table(range_table(&self.ops, "operator"));
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.ops)
+    }
+}
+
+impl Report for Regions {
+    fn present(&self, page: &mut Page) {
+        let Some(top) = self.regions.first() else { return page.text(NOTHING_MATCHES) };
+        page.headline(format!(
+            "{} holds the most GPU work: {} ({}).",
+            top.name,
+            time(top.total_ns),
+            percent(top.share_pct)
+        ));
+        page.table(range_table(&self.regions, "region"));
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.regions)
+    }
+}
+
+impl Report for Breakdown {
+    fn present(&self, page: &mut Page) {
+        let range = &self.range;
+        let calls = range.calls.map(|calls| format!(" in {}", counted(calls, "call"))).unwrap_or_default();
+        page.headline(format!(
+            "{}: {} of GPU work{calls}, {} of all.",
+            range.name,
+            time(range.total_ns),
+            percent(range.share_pct)
+        ));
+        page.table(kernel_table(&self.kernels));
+        page.table(
+            Table::of(&self.other_work)
+                .time("total", |row| row.total_ns)
+                .count("count", |row| row.count)
+                .name("other work", |row| row.name.clone()),
+        );
+        page.table(range_table(&self.inner, "inside it"));
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.kernels)
+    }
+}

@@ -1,0 +1,204 @@
+//! The summary: the answer, then where, then what to do, then the next command.
+
+use super::findings::{self, steps_phrase};
+use super::{Page, Records, Report, Table};
+use crate::query::summary::{Part, Summary};
+use crate::units::{bytes, counted, mean_count, percent, share, time};
+
+/// With less idle time than this, the GPU is the limit.
+const BUSY_PCT: f64 = 85.0;
+const MOST_PHASES: usize = 10;
+const MOST_CLASSES: usize = 5;
+const MOST_DEVICES: usize = 8;
+
+fn shares(parts: &[Part]) -> String {
+    parts
+        .iter()
+        .map(|part| format!("{} {}", part.name, percent(part.share_pct)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+impl Summary {
+    fn title(&self) -> String {
+        let gpus = match (self.devices.len(), self.gpus.join(", ")) {
+            (count @ 2.., names) if names.is_empty() => format!("{count} GPUs"),
+            (count @ 2.., names) => format!("{count} x {names}"),
+            (_, names) => names,
+        };
+        let parts = [
+            self.target.clone().unwrap_or_else(|| self.session.clone()),
+            gpus,
+            self.steps.as_ref().map(steps_phrase).unwrap_or_default(),
+        ];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("    ")
+    }
+
+    /// What limits the program, in a sentence or two.
+    pub fn answer(&self) -> String {
+        let judged = &self.judged;
+        if self.missing.contains(&"timeline") || self.devices.is_empty() {
+            return match self.launches {
+                0 => "No GPU work matches.".to_owned(),
+                _ => format!(
+                    "Kernels take {} in all. Without a timeline, idle time is unknown.",
+                    time(self.kernel_ns)
+                ),
+            };
+        }
+        let (subject, wall_ns, busy_ns) = match &self.steps {
+            // A host that runs ahead finishes its steps sooner than the GPU does.
+            Some(steps) if steps.gpu_ns > steps.wall_ns => {
+                ("A step takes", judged.total_ns().max(steps.gpu_ns), steps.gpu_ns)
+            }
+            Some(steps) => ("A step takes", steps.wall_ns, steps.gpu_ns),
+            None if judged.start_up_ns > judged.total_ns() / 20 => {
+                ("After start-up, the run takes", judged.total_ns(), judged.busy_ns)
+            }
+            None => ("The run takes", judged.total_ns() + judged.start_up_ns, judged.busy_ns),
+        };
+        let waits = [
+            (judged.exposed_comm_ns, "communication"),
+            (judged.exposed_copy_ns, "copies"),
+            (judged.compute_ns, "its kernels"),
+        ];
+        let (largest_ns, largest) = waits.into_iter().max().unwrap_or_default();
+        let limit = match share(judged.busy_ns, judged.total_ns()) {
+            pct if pct >= BUSY_PCT
+                || share(busy_ns, wall_ns) >= BUSY_PCT && judged.idle_ns < largest_ns / 2 =>
+            {
+                format!("so {largest} set the pace")
+            }
+            _ if largest_ns > judged.idle_ns && largest_ns != judged.compute_ns => {
+                format!("mostly on {largest}")
+            }
+            _ => "and otherwise waits for the host".to_owned(),
+        };
+        let limit = limit.replace("communication set ", "communication sets ");
+        format!("{subject} {}. The GPU works for {} of it, {limit}.", time(wall_ns), time(busy_ns))
+    }
+
+    fn split(&self) -> String {
+        let judged = &self.judged;
+        let parts = [
+            ("compute", judged.compute_ns),
+            ("exposed communication", judged.exposed_comm_ns),
+            ("exposed copies", judged.exposed_copy_ns),
+            ("idle", judged.idle_ns),
+        ];
+        let parts =
+            parts.into_iter().filter(|part| part.1 > 0).map(|(name, ns)| format!("{name} {}", time(ns)));
+        let rank = self
+            .slowest_rank
+            .filter(|_| self.ranks > 1)
+            .map(|rank| format!(" on rank {rank}, the slowest"))
+            .unwrap_or_default();
+        format!(
+            "{}{rank}: {}",
+            if judged.per_step { "Mean step" } else { "Time" },
+            parts.collect::<Vec<_>>().join(", ")
+        )
+    }
+
+    fn next(&self) -> String {
+        let first = match () {
+            _ if !self.findings.is_empty() => "dbg gpu suggest",
+            _ if self.ranks > 1 => "dbg gpu ranks",
+            _ => "dbg gpu kernels",
+        };
+        let lacks = |what| self.missing.contains(&what);
+        let second = match () {
+            _ if lacks("timeline") => "collect -- COMMAND for a timeline",
+            _ if lacks("operators") && self.is_pytorch => "collect --ops for operator names",
+            _ if lacks("counters") => "collect --add --with ncu for counters",
+            _ => "dbg gpu roofline",
+        };
+        format!("Next: {first}, or {second}")
+    }
+}
+
+impl Report for Summary {
+    fn present(&self, page: &mut Page) {
+        page.text(self.title());
+        page.headline(self.answer());
+        let mut phases: Vec<_> = self.phases.iter().enumerate().collect();
+        phases.sort_by_key(|(_, phase)| std::cmp::Reverse(phase.gpu_ns + phase.idle_ns));
+        phases.truncate(MOST_PHASES);
+        phases.sort_by_key(|(at, _)| *at);
+        let has_timeline = !self.devices.is_empty();
+        page.table(
+            Table::of(&phases)
+                .name(if self.judged.per_step { "per step" } else { "region" }, |(_, phase)| {
+                    phase.name.clone()
+                })
+                .time("host", |(_, phase)| phase.host_ns)
+                .time("GPU work", |(_, phase)| phase.gpu_ns)
+                .time("GPU idle", |(_, phase)| phase.host_ns.and(has_timeline.then_some(phase.idle_ns)))
+                .figure("kernels", |(_, phase)| mean_count(phase.launches))
+                .figure("syncs", |(_, phase)| phase.host_ns.map(|_| mean_count(phase.syncs))),
+        );
+        if (2..=MOST_DEVICES).contains(&self.devices.len()) {
+            page.table(
+                Table::of(&self.devices)
+                    .count("rank", |split| split.rank.map(u64::from))
+                    .count("GPU", |split| u64::from(split.device))
+                    .time("span", |split| split.span_ns)
+                    .time("compute", |split| split.compute_ns)
+                    .time("exposed comm", |split| split.exposed_comm_ns)
+                    .time("exposed copies", |split| split.exposed_copy_ns)
+                    .time("idle", |split| split.idle_ns),
+            );
+        }
+        findings::present(page, &self.findings, false);
+        if has_timeline {
+            page.note(self.split());
+        }
+        let named: Vec<&Part> = self
+            .classes
+            .iter()
+            .filter(|class| class.name != "other" && class.share_pct >= 0.5)
+            .take(MOST_CLASSES)
+            .collect();
+        let other_pct = 100.0 - named.iter().map(|class| class.share_pct).sum::<f64>();
+        if other_pct < 50.0 {
+            let named: String =
+                named.iter().map(|class| format!("{} {}, ", class.name, percent(class.share_pct))).collect();
+            page.note(format!("GPU work: {named}other {}", percent(other_pct.max(0.0))));
+        } else if !self.top_kernels.is_empty() {
+            page.note(format!("GPU work: {}", shares(&self.top_kernels)));
+        }
+        page.note(format!(
+            "In all: {} of {} ({}), {} ({}), {}",
+            counted(self.launches, "launch"),
+            counted(self.unique_kernels as u64, "kernel"),
+            time(self.kernel_ns),
+            counted(self.transfers, "transfer"),
+            bytes(self.transfer_bytes),
+            counted(self.memsets, "memset")
+        ));
+        if self.host_inflated {
+            page.note("Recording operators slows the host down, so host and idle times are inflated.");
+        }
+        let missing: Vec<&str> =
+            self.missing.iter().copied().filter(|what| *what != "operators" || self.is_pytorch).collect();
+        if !missing.is_empty() {
+            page.note(format!("Not in this session: {}", missing.join(", ")));
+        }
+        page.note(self.next());
+    }
+
+    /// One row of the totals and the step, without the lists.
+    fn records(&self) -> Records<'_> {
+        let row = serde_json::to_value(self).map(|mut summary| {
+            if let Some(fields) = summary.as_object_mut() {
+                fields.retain(|key, value| !value.is_array() && !value.is_object() && key != "steps");
+                let steps = self.steps.as_ref();
+                fields.insert("steps".into(), steps.map(|steps| steps.count).into());
+                fields.insert("step_gpu_ns".into(), steps.map(|steps| steps.gpu_ns).into());
+                fields.insert("step_wall_ns".into(), steps.map(|steps| steps.wall_ns).into());
+            }
+            summary
+        });
+        Box::new(std::iter::once(row))
+    }
+}

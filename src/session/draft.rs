@@ -1,0 +1,151 @@
+//! A session in the making. Layers are attributed and written as they come, and it becomes
+//! `latest` whole or not at all.
+
+use super::provenance;
+use crate::error::problem;
+use crate::model::{Failure, Layer, Source};
+use crate::scratch::Scratch;
+use crate::store::{Catalogue, Depth, LATEST, SESSION_SUFFIX, Session, Writer};
+use crate::{attribute, names};
+use anyhow::Result;
+
+/// Where a recording goes, apart from `latest`.
+#[derive(Clone, Debug, Default)]
+pub struct Destination {
+    pub save: Option<String>,
+    pub force: bool,
+    /// Add to `latest` instead of starting anew.
+    pub add: bool,
+    pub tags: Vec<(String, String)>,
+}
+
+impl Destination {
+    /// Refuses, before any work starts, what would be refused at the end.
+    pub fn check(&self, catalogue: &Catalogue) -> Result<()> {
+        if let Some(name) = &self.save {
+            catalogue.check_free(name, SESSION_SUFFIX, self.force)?;
+        }
+        if self.add && !catalogue.path(LATEST, SESSION_SUFFIX)?.exists() {
+            return Err(problem("no_session", "there is no latest session to add to", "Leave out --add."));
+        }
+        Ok(())
+    }
+}
+
+pub struct Draft {
+    writer: Writer,
+    /// Whether a second layer of a source and rank is a further run. Otherwise it is a mistake.
+    repeats: bool,
+}
+
+impl Draft {
+    /// A draft that can be published in `catalogue`.
+    pub fn new(catalogue: &Catalogue, repeats: bool) -> Result<Self> {
+        Ok(Self { writer: Writer::create(catalogue.scratch()?, None)?, repeats })
+    }
+
+    /// A draft for a session that is only looked at.
+    pub fn temporary(repeats: bool) -> Result<Self> {
+        Ok(Self { writer: Writer::create(Scratch::temporary()?, None)?, repeats })
+    }
+
+    /// The work on a layer that needs no draft, and so can be done on any thread.
+    pub fn prepare(mut layer: Layer) -> Result<Prepared> {
+        names::make_distinct(layer.kernels.rows_mut());
+        attribute::attribute(&mut layer)?;
+        Ok(Prepared(layer))
+    }
+
+    pub fn add(&mut self, layer: Layer) -> Result<()> {
+        self.add_prepared(Self::prepare(layer)?)
+    }
+
+    pub fn add_prepared(&mut self, Prepared(mut layer): Prepared) -> Result<()> {
+        let info = &mut layer.info;
+        let twins =
+            self.writer.layers.iter().filter(|other| (other.source, other.rank) == (info.source, info.rank));
+        // The runs of a session that is merged in are repeats already.
+        let twin = twins.max_by_key(|twin| twin.run);
+        if let Some(twin) = twin.filter(|twin| !self.repeats && twin.run >= info.run) {
+            let file = |file: &Option<String>| file.clone().unwrap_or_else(|| "a recording".to_owned());
+            let rank = info.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default();
+            let message = format!(
+                "{} and {} are both {} layers{rank}",
+                file(&twin.file),
+                file(&info.file),
+                info.source
+            );
+            let hint = "If they are repeats of one program, add --runs. If they are ranks, put the rank in each file's name (rank0, rank1).";
+            return Err(problem("duplicate_layer", message, hint));
+        }
+        info.run = twin.map_or(1, |twin| twin.run + 1);
+        info.collected_at.get_or_insert_with(provenance::now);
+        let file_name = info.file.as_deref().and_then(|file| file.rsplit('/').next());
+        if let Some(target) = info.command.as_deref().or(file_name) {
+            self.set_meta("target", target)?;
+        }
+        if let Some(models) = Some(layer.gpu_models()).filter(|models| !models.is_empty()) {
+            self.set_meta("device", &models.join(", "))?;
+        }
+        for (key, value) in [("driver", &layer.info.driver_version), ("cuda", &layer.info.cuda_version)] {
+            value.iter().try_for_each(|value| self.set_meta(key, value))?;
+        }
+        self.writer.add_layer(&layer)
+    }
+
+    pub fn add_failure(&mut self, failure: &Failure) -> Result<()> {
+        self.writer.add_failure(failure)
+    }
+
+    /// The first value given for a key stands.
+    pub fn set_meta(&self, key: &str, value: &str) -> Result<()> {
+        self.writer.set_meta(key, value, false)
+    }
+
+    /// Marks the session as recorded on this machine, and not merely imported on it.
+    pub fn set_recorded_here(&self) -> Result<()> {
+        provenance::host().iter().try_for_each(|host| self.set_meta("host", host))
+    }
+
+    pub fn has(&self, source: Source) -> bool {
+        self.writer.layers.iter().any(|layer| layer.source == source)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writer.layers.is_empty()
+    }
+
+    /// Adds all that another session holds.
+    pub fn add_session(&mut self, session: &Session) -> Result<()> {
+        session.meta.iter().try_for_each(|(key, value)| self.set_meta(key, value))?;
+        session.failures.iter().try_for_each(|failure| self.add_failure(failure))?;
+        session
+            .layers
+            .iter()
+            .try_for_each(|stored| self.add_prepared(Prepared(session.load(stored, Depth::Everything)?)))
+    }
+
+    pub fn into_temporary(self, name: &str) -> Result<Session> {
+        Session::open_temporary(self.writer.finish()?, name)
+    }
+
+    pub fn publish(mut self, catalogue: &Catalogue, destination: &Destination) -> Result<Session> {
+        provenance::of_now().iter().try_for_each(|(key, value)| self.set_meta(key, value))?;
+        // The base is read under the lock, so that of two processes that add at once neither is lost.
+        let lock = catalogue.lock()?;
+        if destination.add {
+            let (repeats, added) = (self.repeats, self.into_temporary("being added")?);
+            let base = super::resolve(catalogue, Some(LATEST))?;
+            self = Self { writer: Writer::create(catalogue.scratch()?, Some(&base))?, repeats };
+            self.add_session(&added)?;
+        }
+        for (key, value) in &destination.tags {
+            self.writer.set_meta(&format!("tag.{key}"), value, true)?;
+        }
+        let save = destination.save.as_deref().map(|name| (name, destination.force));
+        catalogue.publish(&lock, self.writer.finish()?, !destination.add, save)
+    }
+}
+
+/// A layer with everything derived.
+pub struct Prepared(Layer);

@@ -1,0 +1,10 @@
+//! The way from sources to a stored session, and from what the user typed to an open one.
+
+mod draft;
+mod files;
+mod provenance;
+mod resolve;
+
+pub use draft::{Destination, Draft};
+pub use files::import_files;
+pub use resolve::{load, locate, resolve, unknown_session};

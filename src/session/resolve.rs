@@ -1,0 +1,78 @@
+//! A session is named by its name, by its file, or by a trace file that is imported for the occasion.
+
+use super::{Draft, import_files};
+use crate::error::problem;
+use crate::store::{Catalogue, LATEST, PREVIOUS, SESSION_SUFFIX, SUMMARY_SUFFIX, Session};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+pub fn unknown_session(catalogue: &Catalogue, reference: &str) -> anyhow::Error {
+    let names = catalogue.names(SESSION_SUFFIX).unwrap_or_default();
+    let hint = match (reference, names.is_empty()) {
+        (_, true) => "Record one with `dbg gpu collect -- COMMAND`, or run `dbg gpu import FILE`.".to_owned(),
+        (PREVIOUS, _) => "It takes two recordings. Record again, or name the sessions.".to_owned(),
+        _ => format!("The sessions in {} are: {}.", catalogue.folder.display(), names.join(", ")),
+    };
+    match reference {
+        LATEST | PREVIOUS => problem(
+            "no_session",
+            format!("there is no {reference} session in {}", catalogue.folder.display()),
+            hint,
+        ),
+        _ => problem("no_session", format!("there is no session or file named {reference}"), hint),
+    }
+}
+
+/// The file that `reference` stands for: a saved session, else a saved summary, else a path.
+pub fn locate(catalogue: &Catalogue, reference: &str) -> Result<PathBuf> {
+    let saved = [SESSION_SUFFIX, SUMMARY_SUFFIX]
+        .into_iter()
+        .filter_map(|suffix| catalogue.path(reference, suffix).ok());
+    let found = saved.chain([PathBuf::from(reference)]).find(|path| path.exists() || path == Path::new("-"));
+    found.ok_or_else(|| unknown_session(catalogue, reference))
+}
+
+/// Opens a session, or the current one.
+pub fn resolve(catalogue: &Catalogue, reference: Option<&str>) -> Result<Session> {
+    let reference = reference.map_or_else(|| catalogue.current(), |reference| Ok(reference.to_owned()))?;
+    let path = locate(catalogue, &reference)?;
+    if Session::is_session(&path) {
+        return Session::open(&path, &reference);
+    }
+    if path.to_string_lossy().ends_with(SUMMARY_SUFFIX) {
+        let hint = "A summary serves `diff` and `history` only. Ask the full session that it was saved from.";
+        return Err(problem(
+            "summary_only",
+            format!("{reference} is a summary baseline, without events"),
+            hint,
+        ));
+    }
+    // Among the saved sessions there may be gdbg's, which are imported like any trace.
+    let is_saved = path.parent() == Some(&catalogue.folder);
+    let mut draft = Draft::temporary(false)?;
+    match import_files(&mut draft, std::slice::from_ref(&path)) {
+        Err(error) if is_saved => Err(problem(
+            "damaged_session",
+            format!("the session {reference} is damaged: {error:#}"),
+            "Record or import it again.",
+        )),
+        imported => imported.and_then(|()| draft.into_temporary(&reference)),
+    }
+}
+
+/// Makes a session the current one, once it is known to open.
+pub fn load(catalogue: &Catalogue, reference: &str) -> Result<()> {
+    let path = locate(catalogue, reference)?;
+    if !path.is_file() && !path.is_dir() {
+        return Err(problem(
+            "usage",
+            format!("{reference} can be read only once"),
+            "Run `dbg gpu import` on it instead.",
+        ));
+    }
+    resolve(catalogue, Some(reference))?;
+    match catalogue.path(reference, SESSION_SUFFIX).is_ok_and(|saved| saved == path) {
+        true => catalogue.set_current(reference),
+        false => catalogue.set_current(&std::path::absolute(path)?.to_string_lossy()),
+    }
+}

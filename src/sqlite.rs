@@ -1,0 +1,39 @@
+//! Opens SQLite files as data: read-only, leaving nothing beside them, and running nothing from their schema.
+
+use anyhow::{Context, Result};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub const MAGIC: &[u8] = b"SQLite format 3\0";
+
+/// The file must not change while it is open. Its views and triggers are off; temporary views work.
+pub fn open_untrusted(path: &Path) -> Result<Connection> {
+    let absolute = std::path::absolute(path)?;
+    let escape = |byte: &u8| match byte {
+        b'/' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(*byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let escaped: String = absolute.as_os_str().as_bytes().iter().map(escape).collect();
+    let flags =
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(format!("file://{escaped}?immutable=1"), flags)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    db.set_limit(rusqlite::limits::Limit::SQLITE_LIMIT_LENGTH, crate::limits::DOCUMENT_BYTES as i32)?;
+    db.pragma_update(None, "cell_size_check", true)?;
+    Ok(db)
+}
+
+/// The stored columns of an ordinary table; none if the file has no such table.
+pub fn columns(db: &Connection, table: &str) -> Result<Vec<String>> {
+    let sql = "SELECT c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+               WHERE t.type = 'table' AND t.rootpage > 0 AND t.name = ?1 COLLATE NOCASE";
+    let names =
+        db.prepare_cached(sql).and_then(|mut query| query.query_map([table], |row| row.get(0))?.collect());
+    names.context("cannot read the database's schema")
+}

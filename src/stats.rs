@@ -1,0 +1,51 @@
+//! The few statistics that steps, queries and the gate share.
+
+pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_unstable_by(f64::total_cmp);
+    values
+}
+
+/// The value at `share` (0 to 1) of sorted values, interpolated between neighbours.
+pub fn quantile(sorted: &[f64], share: f64) -> Option<f64> {
+    let position = share * sorted.len().checked_sub(1)? as f64;
+    let (low, high) = (sorted[position.floor() as usize], sorted[position.ceil() as usize]);
+    Some(low + (high - low) * position.fract())
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    quantile(&sorted(values), 0.5)
+}
+
+pub fn median_ns(values: impl IntoIterator<Item = i64>) -> Option<i64> {
+    median(values.into_iter().map(|ns| ns as f64)).map(|ns| ns.round() as i64)
+}
+
+pub fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+/// The sample variance, which takes two values.
+pub fn variance(values: &[f64]) -> Option<f64> {
+    let mean = mean(values).filter(|_| values.len() > 1)?;
+    Some(values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64)
+}
+
+/// The mean without the highest and the lowest fifth (from three values on, at least one of each).
+pub fn trimmed_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let values = sorted(values);
+    let trim = (values.len() / 5).max(usize::from(values.len() > 2));
+    mean(&values[trim..values.len() - trim])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_outlier_moves_neither_the_median_nor_the_trimmed_mean() {
+        let values = [10.0, 12.0, 900.0, 11.0, 9.0];
+        assert_eq!((median(values), trimmed_mean(values)), (Some(11.0), Some(11.0)));
+        assert_eq!((median([1.0, 2.0]), median([]), variance(&[1.0, 3.0])), (Some(1.5), None, Some(2.0)));
+    }
+}

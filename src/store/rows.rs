@@ -1,0 +1,190 @@
+//! A layer's rows in one table: written in batches, and read back with every value checked.
+
+use crate::model::{Id, Ns, Table};
+use anyhow::{Context, Result, anyhow, bail};
+use rusqlite::Connection;
+use rusqlite::types::{Assign, ToSql, ValueRef};
+use std::ops::Range;
+
+/// Rows per INSERT. More gains nothing, and one at a time takes twice as long.
+const BATCH: usize = 50;
+
+pub enum Cell<'a> {
+    Null,
+    Int(i64),
+    Real(f64),
+    Text(&'a str),
+    /// JSON that could not be made fails the write.
+    Json(Option<Box<str>>),
+}
+
+impl ToSql for Cell<'_> {
+    #[inline]
+    fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => target.assign_null(),
+            Self::Int(number) => number.to_sql(target),
+            Self::Real(number) => number.to_sql(target),
+            Self::Text(text) => text.to_sql(target),
+            Self::Json(Some(json)) => json.to_sql(target),
+            Self::Json(None) => {
+                Err(rusqlite::Error::ToSqlConversionFailure("a value has no JSON form".into()))
+            }
+        }
+    }
+}
+
+pub fn int(value: impl TryInto<i64>) -> Cell<'static> {
+    Cell::Int(value.try_into().unwrap_or(i64::MAX))
+}
+
+pub fn id(id: impl Id) -> Cell<'static> {
+    int(id.number())
+}
+
+pub fn text(text: &str) -> Cell<'_> {
+    Cell::Text(text)
+}
+
+pub fn json(value: &impl serde::Serialize) -> Cell<'static> {
+    Cell::Json(serde_json::to_string(value).ok().map(Into::into))
+}
+
+pub fn maybe<'a, T>(value: Option<T>, cell: impl FnOnce(T) -> Cell<'a>) -> Cell<'a> {
+    value.map_or(Cell::Null, cell)
+}
+
+fn first_id(layer: i64) -> i64 {
+    ((layer - 1) << 32) + 1
+}
+
+/// Appends a layer's rows, without their ids, to `table`. Returns how many there were.
+pub fn insert<'a, const N: usize>(
+    db: &Connection,
+    table: &'static str,
+    layer: i64,
+    mut rows: impl Iterator<Item = [Cell<'a>; N]>,
+) -> Result<usize> {
+    let statement = |id: &str, rows: usize| {
+        let row = format!("({id}{})", ", ?".repeat(N));
+        db.prepare(&format!("INSERT OR FAIL INTO {table} VALUES {}", vec![row; rows].join(", ")))
+    };
+    let Some(first) = rows.next() else { return Ok(0) };
+    // After the first row SQLite numbers the rest itself, which spares it a search for each.
+    statement("?", 1)?
+        .execute(rusqlite::params_from_iter(std::iter::once(int(first_id(layer))).chain(first)))?;
+    let (mut batch, mut count) = (Vec::with_capacity(BATCH), 1);
+    let mut full = statement("NULL", BATCH)?;
+    loop {
+        batch.extend(rows.by_ref().take(BATCH));
+        count += batch.len();
+        if batch.len() < BATCH {
+            break;
+        }
+        for (at, cell) in batch.as_flattened().iter().enumerate() {
+            full.raw_bind_parameter(at + 1, cell)?;
+        }
+        full.raw_execute()?;
+        batch.clear();
+    }
+    if !batch.is_empty() {
+        statement("NULL", batch.len())?.execute(rusqlite::params_from_iter(batch.as_flattened()))?;
+    }
+    Ok(count)
+}
+
+/// The columns of a row after its id, taken one by one.
+pub struct Cursor<'a> {
+    row: &'a rusqlite::Row<'a>,
+    at: usize,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    fn next(&mut self) -> Result<ValueRef<'a>> {
+        self.at += 1;
+        Ok(self.row.get_ref(self.at)?)
+    }
+
+    #[inline]
+    pub fn maybe_int<T: TryFrom<i64>>(&mut self) -> Result<Option<T>> {
+        match self.next()? {
+            ValueRef::Null => Ok(None),
+            ValueRef::Integer(value) => {
+                T::try_from(value).map(Some).map_err(|_| anyhow!("the number {value} is out of range"))
+            }
+            _ => bail!("a number is expected"),
+        }
+    }
+
+    #[inline]
+    pub fn int<T: TryFrom<i64>>(&mut self) -> Result<T> {
+        self.maybe_int()?.context("a number is missing")
+    }
+
+    /// A time or a duration.
+    #[inline]
+    pub fn ns(&mut self) -> Result<Ns> {
+        let ns: Ns = self.int()?;
+        anyhow::ensure!(
+            ns.unsigned_abs() <= crate::limits::TIME_NS as u64 / 4 * 5,
+            "the time {ns} is out of range"
+        );
+        Ok(ns)
+    }
+
+    pub fn flag(&mut self) -> Result<bool> {
+        Ok(self.int::<u8>()? != 0)
+    }
+
+    pub fn maybe_real(&mut self) -> Result<Option<f64>> {
+        Ok(self.next()?.as_f64_or_null()?)
+    }
+
+    #[inline]
+    pub fn maybe_id<I: Id, T>(&mut self, table: &Table<I, T>) -> Result<Option<I>> {
+        self.maybe_int()?
+            .map(|number| table.id(number).context("a row refers to one that is missing"))
+            .transpose()
+    }
+
+    #[inline]
+    pub fn id<I: Id, T>(&mut self, table: &Table<I, T>) -> Result<I> {
+        self.maybe_id(table)?.context("a reference is missing")
+    }
+
+    pub fn maybe_text(&mut self) -> Result<Option<&'a str>> {
+        Ok(self.next()?.as_str_or_null()?)
+    }
+
+    pub fn text(&mut self) -> Result<&'a str> {
+        self.maybe_text()?.context("a text is missing")
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
+        Ok(serde_json::from_str(self.text()?)?)
+    }
+}
+
+/// Visits the rows of a layer that have these positions, all of which must be there.
+pub fn scan(
+    db: &Connection,
+    table: &'static str,
+    layer: i64,
+    positions: Range<usize>,
+    mut visit: impl FnMut(&mut Cursor) -> Result<()>,
+) -> Result<()> {
+    let mut read = || {
+        let mut query =
+            db.prepare(&format!("SELECT * FROM {table} WHERE id >= ?1 AND id < ?2 ORDER BY id"))?;
+        let mut rows = query.query([positions.start, positions.end].map(|at| first_id(layer) + at as i64))?;
+        let mut count = 0;
+        while let Some(row) = rows.next()? {
+            visit(&mut Cursor { row, at: 0 })?;
+            count += 1;
+        }
+        anyhow::ensure!(count == positions.len(), "rows are missing");
+        Ok(())
+    };
+    if positions.is_empty() { Ok(()) } else { read().with_context(|| format!("in its table {table}")) }
+}

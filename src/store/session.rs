@@ -1,0 +1,153 @@
+//! An open session. It may be someone else's file, so it is only read, and nothing in it is trusted.
+
+use super::{APPLICATION_ID, VIEWS, migrate};
+use crate::error::{Problem, problem};
+use crate::model::{Failure, LayerInfo};
+use crate::scratch::Scratch;
+use crate::sqlite;
+use anyhow::{Context, Result};
+use rusqlite::Connection;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// Reading rows is bound by the processor up to about this many threads.
+const MOST_READERS: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct StoredLayer {
+    pub id: i64,
+    pub info: LayerInfo,
+    pub(super) derived_version: u32,
+}
+
+pub struct Session {
+    /// What the user calls it.
+    pub name: String,
+    pub path: PathBuf,
+    pub meta: BTreeMap<String, String>,
+    pub layers: Vec<StoredLayer>,
+    pub failures: Vec<Failure>,
+    /// One per thread that reads, all on the same file even if its name has moved on since.
+    pub(super) connections: std::cell::RefCell<Vec<Connection>>,
+    pub(super) file: File,
+    /// Set where the file is a temporary one.
+    scratch: Option<Scratch>,
+}
+
+/// The format version in a file's header, if it is a session's.
+fn version_of(file: &File) -> Option<i32> {
+    let mut header = [0; 72];
+    file.read_exact_at(&mut header, 0).ok()?;
+    let number = |at: usize| Some(i32::from_be_bytes(*header[at..].first_chunk()?));
+    number(60).filter(|_| header.starts_with(sqlite::MAGIC) && number(68) == Some(APPLICATION_ID))
+}
+
+/// Names the session in an error from reading it. Whatever has no better explanation is damage.
+pub(super) fn reading<T>(name: &str, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| match error.is::<Problem>() || error.is::<std::io::Error>() {
+        true => error.context(format!("cannot open the session {name}")),
+        false => problem(
+            "damaged_session",
+            format!("the session {name} is damaged: {error:#}"),
+            "Record or import it again.",
+        ),
+    })
+}
+
+impl Session {
+    pub fn is_session(path: &Path) -> bool {
+        path.is_file() && File::open(path).is_ok_and(|file| version_of(&file).is_some())
+    }
+
+    pub fn open(path: &Path, name: &str) -> Result<Self> {
+        reading(name, Self::read(path, name))
+    }
+
+    /// Opens the file in `scratch`, which then lives as long as the session.
+    pub fn open_temporary(scratch: Scratch, name: &str) -> Result<Self> {
+        Ok(Self::open(&scratch.file(), name)?.owning(scratch))
+    }
+
+    fn owning(mut self, scratch: Scratch) -> Self {
+        self.scratch.get_or_insert(scratch);
+        self
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.scratch.is_some()
+    }
+
+    fn read(path: &Path, name: &str) -> Result<Self> {
+        let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
+        let (file, connections) = loop {
+            let file = File::open(path)?;
+            if let Some(copy) =
+                migrate::upgraded_copy(path, version_of(&file).context("it lacks a session's header")?)?
+            {
+                return Self::open_temporary(copy, name);
+            }
+            let connections =
+                (0..readers).map(|_| sqlite::open_untrusted(path)).collect::<Result<Vec<_>>>()?;
+            if std::fs::metadata(path)?.ino() == file.metadata()?.ino() {
+                break (file, connections);
+            }
+        };
+        let db = &connections[0];
+        let pages: i64 = db.query_row(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+            [],
+            |row| row.get(0),
+        )?;
+        anyhow::ensure!(file.metadata()?.len() >= pages as u64, "it is truncated");
+        let pairs = |sql| -> Result<Vec<(String, String)>> {
+            Ok(db
+                .prepare(sql)?
+                .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect::<Result<_, _>>()?)
+        };
+        let meta = pairs("SELECT key, value FROM session_meta")?.into_iter().collect();
+        let failures = pairs("SELECT phase, error FROM failure ORDER BY id")?;
+        let layers: Vec<StoredLayer> = db
+            .prepare("SELECT id, info, derived_version FROM layer ORDER BY id")?
+            .query_and_then([], |row| {
+                let info = serde_json::from_str(row.get_ref(1)?.as_str()?)?;
+                anyhow::Ok(StoredLayer { id: row.get(0)?, info, derived_version: row.get(2)? })
+            })?
+            .collect::<Result<_>>()?;
+        anyhow::ensure!(
+            !layers.is_empty() && layers.iter().zip(1..).all(|(layer, id)| layer.id == id),
+            "layers are missing"
+        );
+        Ok(Self {
+            name: name.to_owned(),
+            path: path.to_owned(),
+            meta,
+            layers,
+            failures: failures.into_iter().map(|(phase, error)| Failure { phase, error }).collect(),
+            connections: connections.into(),
+            file,
+            scratch: None,
+        })
+    }
+
+    pub(super) fn copy_to(&self, path: &Path) -> Result<()> {
+        use std::io::Seek;
+        (&self.file).rewind()?;
+        std::io::copy(&mut &self.file, &mut File::create(path)?)?;
+        Ok(())
+    }
+
+    /// Lends a read-only connection on which the documented views are this release's own, not the file's.
+    pub fn with_views<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let connections = self.connections.borrow();
+        let views = VIEWS.replace("CREATE VIEW", "CREATE TEMP VIEW IF NOT EXISTS");
+        let db = &connections[0];
+        reading(
+            &self.name,
+            db.execute_batch(&format!("PRAGMA temp_store = MEMORY; {views}")).map_err(Into::into),
+        )?;
+        query(db)
+    }
+}

@@ -1,0 +1,103 @@
+-- The stable SQL interface. Columns and views may be added, never removed or changed.
+-- `x.id >> 32 << 32` is the base of the ids of x's layer.
+
+CREATE VIEW meta AS SELECT key, value FROM session_meta;
+
+CREATE VIEW failures AS SELECT phase, error FROM failure;
+
+CREATE VIEW layers AS SELECT
+    id, json_extract(info, '$.source') AS source, json_extract(info, '$.file') AS file,
+    json_extract(info, '$.collected_at') AS collected_at, json_extract(info, '$.command') AS command_used,
+    json_extract(info, '$.collection_secs') AS collection_secs, json_extract(info, '$.target_hash') AS target_hash,
+    json_extract(info, '$.run') AS run, json_extract(info, '$.rank') AS rank
+FROM layer;
+
+CREATE VIEW launches AS SELECT
+    w.id, k.name AS kernel_name, w.duration / 1e3 AS duration_us,
+    v.grid_x, v.grid_y, v.grid_z, v.block_x, v.block_y, v.block_z,
+    (SELECT stream FROM lane WHERE id = (w.id >> 32 << 32) + w.lane) AS stream_id,
+    w.start / 1e3 AS start_us, nullif(w.correlation, 0) AS correlation_id, (w.id >> 32) + 1 AS layer_id,
+    w.start AS start_ns, w.duration AS duration_ns, k.short AS short_name, k.class,
+    (SELECT l.name FROM context c JOIN label l ON l.id = (w.id >> 32 << 32) + c.region
+     WHERE c.id = (w.id >> 32 << 32) + w.context) AS region,
+    (SELECT l.name FROM context c JOIN label l ON l.id = (w.id >> 32 << 32) + c.operator
+     WHERE c.id = (w.id >> 32 << 32) + w.context) AS operator
+FROM work w
+CROSS JOIN variant v ON v.id = (w.id >> 32 << 32) + w.variant
+CROSS JOIN kernel k ON k.id = (w.id >> 32 << 32) + v.kernel;
+
+CREATE VIEW kernels AS SELECT
+    k.name AS kernel_name, k.short AS short_name, k.class, sum(t.count) AS launches, sum(t.total_ns) AS total_ns,
+    (k.id >> 32) + 1 AS layer_id
+FROM tally t
+CROSS JOIN variant v ON v.id = (t.id >> 32 << 32) + t.variant
+CROSS JOIN kernel k ON k.id = (t.id >> 32 << 32) + v.kernel
+GROUP BY k.id;
+
+CREATE VIEW transfers AS SELECT
+    w.id, v.copy_kind AS kind, v.bytes, w.duration / 1e3 AS duration_us, w.start / 1e3 AS start_us,
+    (SELECT stream FROM lane WHERE id = (w.id >> 32 << 32) + w.lane) AS stream_id, (w.id >> 32) + 1 AS layer_id,
+    w.start AS start_ns, w.duration AS duration_ns, v.pageable
+FROM work w
+CROSS JOIN variant v ON v.id = (w.id >> 32 << 32) + w.variant
+WHERE v.kind = 'transfer';
+
+CREATE VIEW metrics AS SELECT
+    k.name AS kernel_name,
+    json_extract(p.counters, '$.occupancy_pct') AS occupancy_pct,
+    json_extract(p.counters, '$.compute_throughput_pct') AS compute_throughput_pct,
+    json_extract(p.counters, '$.memory_throughput_pct') AS memory_throughput_pct,
+    json_extract(p.counters, '$.registers_per_thread') AS registers_per_thread,
+    json_extract(p.counters, '$.shared_mem_static_bytes') AS shared_mem_static_bytes,
+    json_extract(p.counters, '$.shared_mem_dynamic_bytes') AS shared_mem_dynamic_bytes,
+    json_extract(p.counters, '$.l2_hit_rate_pct') AS l2_hit_rate_pct,
+    json_extract(p.counters, '$.achieved_bandwidth_gb_s') AS achieved_bandwidth_gb_s,
+    json_extract(p.counters, '$.peak_bandwidth_gb_s') AS peak_bandwidth_gb_s,
+    p.bound AS boundedness, (p.id >> 32) + 1 AS layer_id,
+    p.id, json_extract(p.counters, '$.duration_ns') AS duration_ns, p.rules
+FROM profiled p
+CROSS JOIN variant v ON v.id = (p.id >> 32 << 32) + p.variant
+CROSS JOIN kernel k ON k.id = (p.id >> 32 << 32) + v.kernel;
+
+CREATE VIEW metric_values AS SELECT
+    (m.id >> 32 << 32) + m.profiled AS metrics_id, n.section, n.name, n.unit, m.value, m.text, (m.id >> 32) + 1 AS layer_id
+FROM metric m
+CROSS JOIN metric_name n ON n.id = (m.id >> 32 << 32) + m.name;
+
+-- A row per operator and input shape. gpu_time_us is the work whose innermost operator it is.
+CREATE VIEW ops AS SELECT
+    l.id, l.name, (SELECT name FROM label WHERE id = (l.id >> 32 << 32) + host.module) AS module_path,
+    coalesce(host.ns, stated.host_ns) / 1e3 AS cpu_time_us, coalesce(stated.gpu_ns, gpu.ns, 0) / 1e3 AS gpu_time_us,
+    l.shapes AS input_shapes, (l.id >> 32) + 1 AS layer_id, host.calls
+FROM label l
+LEFT JOIN (
+    SELECT (c.id >> 32 << 32) + c.label AS label, sum(v.host_ns) AS ns, sum(v.calls) AS calls,
+           CASE WHEN min(c.module) = max(c.module) THEN min(c.module) END AS module
+    FROM visit v CROSS JOIN context c ON c.id = (v.id >> 32 << 32) + v.context GROUP BY 1) host ON host.label = l.id
+LEFT JOIN (
+    SELECT (c.id >> 32 << 32) + c.operator AS label, sum(t.total_ns) AS ns
+    FROM tally t CROSS JOIN context c ON c.id = (t.id >> 32 << 32) + t.context GROUP BY 1) gpu ON gpu.label = l.id
+LEFT JOIN (
+    SELECT ((p.layer - 1) << 32) + json_extract(s.value, '$.label') AS label,
+           sum(json_extract(s.value, '$.host_ns')) AS host_ns, sum(json_extract(s.value, '$.gpu_ns')) AS gpu_ns
+    FROM part p, json_each(p.json) s WHERE p.name = 'stated' GROUP BY 1) stated ON stated.label = l.id
+WHERE l.kind = 'operator';
+
+CREATE VIEW op_kernel_map AS SELECT (w.id >> 32 << 32) + c.operator AS op_id, k.name AS kernel_name, w.id AS launch_id
+FROM work w
+CROSS JOIN context c ON c.id = (w.id >> 32 << 32) + w.context
+CROSS JOIN variant v ON v.id = (w.id >> 32 << 32) + w.variant
+CROSS JOIN kernel k ON k.id = (w.id >> 32 << 32) + v.kernel
+WHERE c.operator IS NOT NULL;
+
+CREATE VIEW allocations AS SELECT
+    id, CASE WHEN is_alloc THEN 'alloc' ELSE 'free' END AS op, address, bytes, time / 1e3 AS start_us,
+    NULL AS stream_id, (id >> 32) + 1 AS layer_id, kind
+FROM memory_event;
+
+CREATE VIEW regions AS SELECT
+    r.id, l.name, r.start / 1e3 AS start_us, r.duration / 1e3 AS duration_us, (r.id >> 32) + 1 AS layer_id,
+    r.start AS start_ns, r.duration AS duration_ns
+FROM host_range r
+CROSS JOIN label l ON l.id = (r.id >> 32 << 32) + r.label
+WHERE l.kind = 'region';

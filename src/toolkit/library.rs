@@ -1,0 +1,202 @@
+//! NVIDIA's shared libraries. They are the user's own: none is shipped.
+
+use super::{Issue, overridden, places};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Library {
+    Driver,
+    Cupti,
+    Nvrtc,
+    Cublas,
+}
+
+struct Facts {
+    file: &'static str,
+    /// Names the file or its folder, and ends the search.
+    variable: &'static str,
+    wheel_folder: &'static str,
+    /// For a library that is absent, one that lacks a dependency, and one that does not load.
+    codes: [&'static str; 3],
+    install: &'static str,
+}
+
+/// A library that stays loaded for the life of the process.
+pub struct Loaded {
+    pub path: PathBuf,
+    pub library: &'static libloading::Library,
+}
+
+impl Loaded {
+    /// The version in the file's name: `13.0.88`.
+    pub fn file_version(&self) -> Option<String> {
+        let version = places::version_in(&self.path.canonicalize().ok()?);
+        (!version.is_empty()).then(|| version.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
+    }
+}
+
+#[allow(unsafe_code)]
+fn open(path: &Path) -> Result<&'static libloading::Library, String> {
+    // SAFETY: loading runs the library's initialisers. It is NVIDIA's library, or the file that the user named as such.
+    match unsafe { libloading::Library::new(path) } {
+        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Err(error) => {
+            Err(std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string))
+        }
+    }
+}
+
+impl Library {
+    fn facts(self) -> Facts {
+        match self {
+            Self::Driver => Facts {
+                file: "libcuda.so",
+                variable: "DBG_GPU_LIBCUDA",
+                wheel_folder: "",
+                codes: ["driver_missing", "driver_dependency_missing", "driver_broken"],
+                install: "Install the NVIDIA driver (in a container: run it with --gpus all). Without a GPU, `dbg gpu import` still reads traces",
+            },
+            Self::Cupti => Facts {
+                file: "libcupti.so",
+                variable: "DBG_GPU_CUPTI",
+                wheel_folder: "cuda_cupti",
+                codes: ["cupti_missing", "cupti_dependency_missing", "cupti_broken"],
+                install: "Run `pip install nvidia-cuda-cupti` (CUDA 12: nvidia-cuda-cupti-cu12), or install the CUDA toolkit",
+            },
+            Self::Nvrtc => Facts {
+                file: "libnvrtc.so",
+                variable: "DBG_GPU_NVRTC",
+                wheel_folder: "cuda_nvrtc",
+                codes: ["nvrtc_missing", "nvrtc_dependency_missing", "nvrtc_broken"],
+                install: "Run `pip install nvidia-cuda-nvrtc` (CUDA 12: nvidia-cuda-nvrtc-cu12), or install the CUDA toolkit",
+            },
+            Self::Cublas => Facts {
+                file: "libcublas.so",
+                variable: "DBG_GPU_CUBLAS",
+                wheel_folder: "cublas",
+                codes: ["cublas_missing", "cublas_dependency_missing", "cublas_broken"],
+                install: "Run `pip install nvidia-cublas` (CUDA 12: nvidia-cublas-cu12), or install the CUDA toolkit",
+            },
+        }
+    }
+
+    pub fn is_overridden(self) -> bool {
+        overridden(self.facts().variable).is_some()
+    }
+
+    fn wheels(self, packages: Vec<PathBuf>) -> Vec<PathBuf> {
+        let folder = self.facts().wheel_folder;
+        packages
+            .iter()
+            .filter(|_| self != Self::Driver)
+            .flat_map(|packages| places::wheel_folders(packages, folder))
+            .collect()
+    }
+
+    /// The folders to search, in two rounds. The second takes a run of Python to list.
+    fn folders(self, program: Option<&Path>, is_second_round: bool) -> Vec<PathBuf> {
+        match (self, is_second_round) {
+            (Self::Driver, false) => {
+                [places::path_list("LD_LIBRARY_PATH"), places::system_library_folders()].concat()
+            }
+            // The empty folder leaves the search to the system's loader.
+            (Self::Driver, true) => vec![PathBuf::new()],
+            (_, false) => {
+                let wheels = self.wheels(places::site_packages(program));
+                [
+                    places::path_list("LD_LIBRARY_PATH"),
+                    wheels,
+                    places::toolkit_library_folders(),
+                    places::system_library_folders(),
+                ]
+                .concat()
+            }
+            (_, true) => {
+                let packages = places::without_repeats(
+                    [places::site_packages(program), places::site_packages_by_asking()].concat(),
+                );
+                let triton = packages
+                    .iter()
+                    .filter(|_| self == Self::Cupti)
+                    .map(|folder| folder.join("triton/backends/nvidia/lib/cupti"));
+                self.wheels(packages.clone()).into_iter().chain(triton).collect()
+            }
+        }
+    }
+
+    fn files_in(self, folder: &Path) -> Vec<PathBuf> {
+        match self {
+            // A plain libcuda.so may be the toolkit's stub for linking.
+            Self::Driver => Some(folder.join("libcuda.so.1"))
+                .filter(|file| file.exists() || folder == Path::new(""))
+                .into_iter()
+                .collect(),
+            _ => places::entries(folder, self.facts().file),
+        }
+    }
+
+    /// Loads the first copy that works. `program` is the target, whose Python environment is searched
+    /// first. `newest_major` is the driver's CUDA version, which a newer library would refuse.
+    pub fn load(self, program: Option<&Path>, newest_major: Option<u32>) -> Result<Loaded, Issue> {
+        let Facts { file, variable, codes: [missing, lacks_dependency, broken], install, .. } = self.facts();
+        let named = overridden(variable);
+        let (mut searched, mut refusal) = (Vec::<PathBuf>::new(), None);
+        for is_second_round in [false, true] {
+            for place in
+                named.clone().map_or_else(|| self.folders(program, is_second_round), |named| vec![named])
+            {
+                if searched.contains(&place) {
+                    continue;
+                }
+                for path in if place.is_file() { vec![place.clone()] } else { self.files_in(&place) } {
+                    // Toolkits also name libcupti by its year, which says nothing about the driver that it needs.
+                    let major = places::version_in(&path).first().copied().filter(|_| named.is_none());
+                    match major.zip(newest_major).filter(|(major, newest)| major > newest) {
+                        Some((2000.., _)) => {}
+                        Some((major, newest)) => {
+                            refusal.get_or_insert((
+                                broken,
+                                format!(
+                                    "{} is for CUDA {major}, and the driver for CUDA {newest}",
+                                    path.display()
+                                ),
+                            ));
+                        }
+                        None => match open(&path) {
+                            Ok(library) => {
+                                let path = if path.is_file() {
+                                    std::path::absolute(&path).unwrap_or(path)
+                                } else {
+                                    path
+                                };
+                                return Ok(Loaded { path, library });
+                            }
+                            Err(_) if !path.is_file() => {}
+                            Err(error) => {
+                                let code = if error.contains("cannot open shared object") {
+                                    lacks_dependency
+                                } else {
+                                    broken
+                                };
+                                refusal.get_or_insert((
+                                    code,
+                                    format!("{} is there, but does not load: {error}", path.display()),
+                                ));
+                            }
+                        },
+                    }
+                }
+                searched.push(place);
+            }
+        }
+        searched.retain(|place| place != Path::new(""));
+        let what = if self == Self::Driver { "the NVIDIA driver (libcuda.so.1)" } else { file };
+        let (code, message) = refusal.unwrap_or((missing, format!("{what} was not found")));
+        let install = if code == lacks_dependency {
+            "Install the library that it needs, or add its folder to LD_LIBRARY_PATH"
+        } else {
+            install
+        };
+        Err(Issue { code, message, searched, fix: format!("{install}. {variable} names a copy elsewhere.") })
+    }
+}

@@ -1,0 +1,89 @@
+//! The programs that `collect` and `import` drive.
+
+use super::{Issue, overridden, places};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Nvcc,
+    Nsys,
+    Ncu,
+    Python,
+}
+
+impl Tool {
+    /// The program's name, the variable that overrides the search, the issue code, and how to install it.
+    fn facts(self) -> [&'static str; 4] {
+        match self {
+            Self::Nvcc => [
+                "nvcc",
+                "DBG_GPU_NVCC",
+                "nvcc_missing",
+                "Install the CUDA toolkit, or compile the program yourself",
+            ],
+            Self::Nsys => [
+                "nsys",
+                "DBG_GPU_NSYS",
+                "nsys_missing",
+                "Install Nsight Systems (it is also in conda-forge's nsight-compute)",
+            ],
+            Self::Ncu => [
+                "ncu",
+                "DBG_GPU_NCU",
+                "ncu_missing",
+                "Install Nsight Compute (the CUDA toolkit, or conda-forge's nsight-compute)",
+            ],
+            Self::Python => [
+                "python3",
+                "DBG_GPU_PYTHON",
+                "python_missing",
+                "Activate the Python environment of the program",
+            ],
+        }
+    }
+
+    fn folders(self) -> Vec<PathBuf> {
+        let path = places::path_list("PATH");
+        if self == Self::Python {
+            let active = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+                .into_iter()
+                .filter_map(overridden)
+                .map(|prefix| prefix.join("bin"));
+            return active.take(1).chain(path).collect();
+        }
+        let roots = places::toolkit_roots();
+        let bundled = roots.iter().flat_map(|root| places::entries(root, "nsight-"));
+        let separate = places::entries(Path::new("/opt/nvidia"), "nsight-")
+            .into_iter()
+            .flat_map(|product| places::entries(&product, ""));
+        let nsight = bundled.chain(separate).filter(|_| self != Self::Nvcc).flat_map(|folder| match self {
+            Self::Nsys => vec![folder.join("bin"), folder.join("host/target-linux-x64")],
+            _ => vec![folder],
+        });
+        places::without_repeats(
+            path.into_iter().chain(roots.iter().map(|root| root.join("bin"))).chain(nsight),
+        )
+    }
+
+    pub fn find(self) -> Result<PathBuf, Issue> {
+        let [name, variable, code, install] = self.facts();
+        let searched = overridden(variable).map_or_else(|| self.folders(), |named| vec![named]);
+        let candidates =
+            searched.iter().map(|place| if place.is_file() { place.clone() } else { place.join(name) });
+        let found = candidates.into_iter().find(|path| places::is_executable(path));
+        found.ok_or_else(|| Issue {
+            code,
+            message: format!("{name} was not found"),
+            searched,
+            fix: format!("{install}. {variable} names a copy elsewhere."),
+        })
+    }
+}
+
+/// The file that the system would run for `program`.
+pub fn find_program(program: &std::ffi::OsStr) -> Option<PathBuf> {
+    match program.as_encoded_bytes().contains(&b'/') {
+        true => Some(PathBuf::from(program)).filter(|path| path.exists()),
+        false => places::on_path(&program.to_string_lossy()),
+    }
+}
