@@ -1,1 +1,49 @@
-//! A session in the formats of other tools.
+//! `export`: a session in the formats of other viewers.
+
+mod file;
+mod folded;
+mod perfetto;
+pub mod shelves;
+pub mod stacks;
+mod tracks;
+
+pub use file::Target;
+
+use crate::model::Warning;
+use crate::query::{Inquiry, Need};
+use crate::store::Depth;
+use crate::units::counted;
+use anyhow::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    /// A Chrome trace with launch arrows, for ui.perfetto.dev
+    Perfetto,
+    /// Folded stacks in nanoseconds, for flame-graph tools
+    Folded,
+}
+
+/// Writes the selected work, and returns what was written, in words.
+pub fn export(inquiry: &Inquiry, kind: Kind, target: &Target) -> Result<String> {
+    match kind {
+        Kind::Perfetto => {
+            let data = inquiry.data(Need::Timeline, Depth::Events)?;
+            let tracks = tracks::Tracks::of(&data.layer);
+            if tracks.processes > 1 {
+                let message = format!(
+                    "The trace holds {} processes. `dbg gpu import` reads it as one: kernel and copy totals \
+                     stay the same, regions and steps may not. --rank N exports one rank.",
+                    tracks.processes
+                );
+                inquiry.warn(Warning::new("several_processes", message));
+            }
+            let events = target.write(|out| perfetto::write(out, &data, tracks))?;
+            Ok(format!("{} for ui.perfetto.dev", counted(events, "GPU event")))
+        }
+        Kind::Folded => {
+            let data = stacks::richest(inquiry)?;
+            let lines = target.write(|out| folded::write(out, &stacks::tree(&data)))?;
+            Ok(format!("{}, weighted in nanoseconds of GPU time", counted(lines, "stack")))
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! A Chrome trace in PyTorch's dialect, so that Perfetto opens it and `import` reads it back. It is
+//! written event by event, and whatever repeats is turned into JSON once.
+
+use super::tracks::Tracks;
+use crate::analysis::{mask::Mask, memory};
+use crate::model::*;
+use crate::query::Data;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Map, Value, json};
+use std::io::{self, Write};
+
+/// The first event's time. PyTorch's dialect takes 0 for a time that was lost.
+const FIRST_NS: Ns = 1_000;
+
+/// Microseconds with every nanosecond, which a float would not keep.
+struct Micros(Ns);
+
+impl std::fmt::Display for Micros {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}
+
+fn copy_name(kind: CopyKind, pageable: Option<bool>) -> String {
+    use CopyKind::*;
+    let route = match kind {
+        HostToDevice => "HtoD",
+        DeviceToHost => "DtoH",
+        DeviceToDevice => "DtoD",
+        HostToHost => "HtoH",
+        Peer => "PtoP",
+        UnifiedToDevice => "Unified HtoD",
+        UnifiedToHost => "Unified DtoH",
+        UnifiedPeer => "Unified DtoD",
+        Unknown => "(unknown direction)",
+    };
+    let memory = pageable.map_or("", |pageable| if pageable { " (Pageable)" } else { " (Pinned)" });
+    format!("Memcpy {route}{memory}")
+}
+
+/// A variant's category, name and arguments, with `args` left open.
+fn describe_work(layer: &Layer, variant: &Variant) -> String {
+    let (category, name, mut args) = match variant.activity {
+        Activity::Kernel { kernel, shape } => {
+            let shared =
+                shape.static_shared_bytes.or(shape.dynamic_shared_bytes).map(|_| shape.shared_bytes());
+            let args = json!({
+                "short name": layer.kernels[kernel].short, "grid": shape.grid, "block": shape.block,
+                "registers per thread": shape.registers, "shared memory": shared,
+            });
+            ("kernel", layer.kernels[kernel].name.clone(), args)
+        }
+        Activity::Copy { kind, pageable, bytes } => {
+            ("gpu_memcpy", copy_name(kind, pageable), json!({"bytes": bytes}))
+        }
+        Activity::Memset { bytes } => ("gpu_memset", "Memset".to_owned(), json!({"bytes": bytes})),
+        Activity::Graph => ("gpu_graph", "CUDA graph".to_owned(), json!({})),
+    };
+    if !variant.scope.is_empty() {
+        args["scope"] = variant.scope.iter().map(|label| layer.labels[*label].name.as_str()).collect();
+    }
+    let known = args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let args: String = known.map(|(key, value)| format!(r#""{key}":{value},"#)).collect();
+    format!(r#""cat":"{category}","name":{},"args":{{{args}"#, Value::from(name))
+}
+
+fn describe_range(label: &Label) -> String {
+    let (category, prefix) = match label.kind {
+        RangeKind::Region => ("user_annotation", ""),
+        RangeKind::Operator => ("cpu_op", ""),
+        RangeKind::Module => ("python_function", "nn.Module: "),
+        RangeKind::Frame => ("python_function", ""),
+    };
+    let inputs = [("Input Dims", &label.shapes), ("Input type", &label.types)].into_iter().filter_map(
+        |(key, text)| {
+            let text = text.as_deref()?;
+            Some(match serde_json::from_str::<Vec<Value>>(text) {
+                Ok(_) => format!(r#""{key}":{text}"#),
+                Err(_) => format!(r#""{key}":{}"#, Value::from(text)),
+            })
+        },
+    );
+    let (name, args) = (Value::from(format!("{prefix}{}", label.name)), inputs.collect::<Vec<_>>().join(","));
+    format!(r#""cat":"{category}","name":{name},"args":{{{args}}}"#)
+}
+
+/// A session keeps what kind of call it was, not its name, so the usual one of that kind stands in.
+fn call_name(kind: HostCallKind) -> &'static str {
+    match kind {
+        HostCallKind::DeviceSync => "cudaDeviceSynchronize",
+        HostCallKind::StreamSync => "cudaStreamSynchronize",
+        HostCallKind::EventSync => "cudaEventSynchronize",
+        HostCallKind::BlockingCopy => "cudaMemcpy",
+        HostCallKind::Alloc => "cudaMalloc",
+        HostCallKind::Free => "cudaFree",
+        HostCallKind::Load => "cuModuleLoad",
+    }
+}
+
+struct Writer<'a> {
+    out: &'a mut dyn Write,
+    layer: &'a Layer,
+    mask: &'a Mask,
+    tracks: Tracks,
+    /// The time on the layer's clock that is written as 0.
+    origin: Ns,
+}
+
+impl Writer<'_> {
+    fn header(&mut self) -> io::Result<()> {
+        let cards = self.layer.devices.iter().map(|(id, card)| {
+            let threads = card.max_warps_per_sm.zip(card.warp_size).map(|(warps, size)| warps.saturating_mul(size));
+            let (major, minor) = card.compute_capability.unzip();
+            json!({
+                "id": self.tracks.device_numbers[id], "name": card.name, "totalGlobalMem": card.memory_bytes,
+                "computeMajor": major, "computeMinor": minor, "numSms": card.sm_count, "warpSize": card.warp_size,
+                "maxThreadsPerMultiprocessor": threads, "regsPerMultiprocessor": card.registers_per_sm,
+                "sharedMemPerMultiprocessor": card.shared_bytes_per_sm,
+            })
+        });
+        let mut fields = Map::new();
+        fields.insert("displayTimeUnit".into(), "ns".into());
+        fields.insert("deviceProperties".into(), cards.collect());
+        if let Some(epoch) = self.layer.info.epoch_ns {
+            fields.insert("baseTimeNanoseconds".into(), epoch.saturating_add(self.origin).into());
+        }
+        if let Some(rank) = self.layer.info.rank.filter(|_| self.tracks.processes == 1) {
+            fields.insert("distributedInfo".into(), json!({"rank": rank}));
+        }
+        let fields: String = fields.iter().map(|(key, value)| format!(r#""{key}":{value},"#)).collect();
+        write!(self.out, "{{{fields}\n\"traceEvents\":[")?;
+        let first = self.tracks.names.pop().unwrap_or_else(|| json!({}));
+        write!(self.out, "\n{first}")
+    }
+
+    /// `rest` holds the category, the name and the arguments.
+    fn host_slice(
+        &mut self,
+        thread: ThreadId,
+        start: Ns,
+        end: Ns,
+        rest: std::fmt::Arguments,
+    ) -> io::Result<()> {
+        let (track, ts, dur) =
+            (self.tracks.threads[thread], Micros(start - self.origin), Micros(end - start));
+        write!(self.out, ",\n{{\"ph\":\"X\",{track},\"ts\":{ts},\"dur\":{dur},{rest}}}")
+    }
+
+    fn ranges(&mut self) -> io::Result<()> {
+        let (layer, mask) = (self.layer, self.mask);
+        let labels = layer.labels.map(describe_range);
+        for range in &layer.events.ranges {
+            if mask.holds_host(layer, range.context, range.thread, range.start) {
+                self.host_slice(
+                    range.thread,
+                    range.start,
+                    range.end,
+                    format_args!("{}", labels[range.label]),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the work with its launch calls and arrows, then the other calls. Returns how much work it was.
+    fn work_and_calls(&mut self) -> io::Result<u64> {
+        let (layer, mask) = (self.layer, self.mask);
+        let variants = layer.variants.map(|variant| describe_work(layer, variant));
+        let copies = mask.calls(layer).filter(|call| call.kind == HostCallKind::BlockingCopy);
+        let mut blocking: FxHashSet<(ThreadId, Ns)> = copies.map(|call| (call.thread, call.start)).collect();
+        // For each launch call: the work that it launched, and its number in this file once it is written.
+        let mut calls: FxHashMap<(ThreadId, u32), (u32, u64)> = FxHashMap::default();
+        for key in layer.events.work.iter().filter_map(|work| Some((work.thread?, work.correlation))) {
+            calls.entry(key).or_default().0 += 1;
+        }
+        let mut count = 0;
+        for work in mask.work(layer) {
+            count += 1;
+            let (track, lane) = (self.tracks.place(layer, work), layer.lanes[work.lane]);
+            let (ts, dur, mut correlation) = (Micros(work.start - self.origin), Micros(work.duration), 0);
+            if let Some(thread) = work.thread {
+                let (launched, number) = calls.entry((thread, work.correlation)).or_default();
+                if *number == 0 {
+                    *number = count;
+                    let name = match layer.activity(work.variant) {
+                        _ if blocking.remove(&(thread, work.call)) => "cudaMemcpy",
+                        Activity::Kernel { .. } if *launched == 1 => "cudaLaunchKernel",
+                        Activity::Copy { .. } if *launched == 1 => "cudaMemcpyAsync",
+                        Activity::Memset { .. } if *launched == 1 => "cudaMemsetAsync",
+                        _ => "cudaGraphLaunch",
+                    };
+                    let rest = format_args!(
+                        r#""cat":"cuda_runtime","name":"{name}","args":{{"correlation":{count}}}"#
+                    );
+                    self.host_slice(thread, work.call, work.call_end(), rest)?;
+                }
+                correlation = *number;
+            }
+            let (what, device) = (&variants[work.variant], self.tracks.device_numbers[lane.device]);
+            write!(self.out, ",\n{{\"ph\":\"X\",{track},\"ts\":{ts},\"dur\":{dur},{what}")?;
+            write!(
+                self.out,
+                r#""device":{device},"stream":{},"correlation":{correlation}}}}}"#,
+                lane.stream
+            )?;
+            if let Some(thread) = work.thread {
+                let (caller, called) = (self.tracks.threads[thread], Micros(work.call - self.origin));
+                let arrow = format_args!(r#""id":{count},"cat":"ac2g","name":"launch""#);
+                write!(self.out, ",\n{{\"ph\":\"s\",{caller},\"ts\":{called},{arrow}}}")?;
+                write!(self.out, ",\n{{\"ph\":\"f\",{track},\"ts\":{ts},{arrow},\"bp\":\"e\"}}")?;
+            }
+        }
+        for call in mask.calls(layer) {
+            if call.kind != HostCallKind::BlockingCopy || blocking.contains(&(call.thread, call.start)) {
+                let rest = format_args!(r#""cat":"cuda_runtime","name":"{}""#, call_name(call.kind));
+                self.host_slice(call.thread, call.start, call.end, rest)?;
+            }
+        }
+        Ok(count)
+    }
+
+    /// Each change of device memory as PyTorch writes it, and the bytes in use as a counter.
+    fn memory(&mut self) -> io::Result<()> {
+        let (layer, mut sizes) = (self.layer, FxHashMap::default());
+        let is_shown =
+            |event: &&MemoryEvent| event.kind != MemoryKind::Pinned && self.mask.devices[event.device];
+        for event in layer.events.memory.iter().filter(is_shown) {
+            let key = (layer.threads[event.thread].pid, event.device, event.address);
+            let change = if event.is_alloc {
+                sizes.insert(key, event.bytes);
+                event.bytes as i64
+            } else {
+                -(sizes
+                    .remove(&key)
+                    .or((event.kind == MemoryKind::Tensor).then_some(event.bytes))
+                    .unwrap_or(0) as i64)
+            };
+            // Address 0 marks memory that is no leak, however long it stays.
+            let address = if event.kind == MemoryKind::Static { 0 } else { event.address };
+            let (track, device) =
+                (self.tracks.threads[event.thread], self.tracks.device_numbers[event.device]);
+            if change != 0 {
+                let ts = Micros(event.time - self.origin);
+                write!(self.out, ",\n{{\"ph\":\"i\",\"s\":\"t\",\"name\":\"[memory]\",{track},\"ts\":{ts},")?;
+                write!(
+                    self.out,
+                    r#""args":{{"Device Type":1,"Device Id":{device},"Addr":{address},"Bytes":{change}}}}}"#
+                )?;
+            }
+        }
+        let Some(pid) = self.tracks.device_pids.rows().first() else { return Ok(()) };
+        for (time, bytes) in memory::usage(layer, self.mask).curve {
+            write!(self.out, ",\n{{\"ph\":\"C\",\"name\":\"Memory of all GPUs\",\"pid\":{pid},")?;
+            write!(self.out, r#""ts":{},"args":{{"bytes":{bytes}}}}}"#, Micros(time - self.origin))?;
+        }
+        Ok(())
+    }
+}
+
+/// The time of a layer's first event of any kind.
+fn first_time(Events { work, ranges, calls, memory }: &Events) -> Ns {
+    let firsts = [
+        work.iter().map(|work| work.start.min(work.call)).min(),
+        ranges.first().map(|range| range.start),
+        calls.first().map(|call| call.start),
+        memory.first().map(|event| event.time),
+    ];
+    firsts.into_iter().flatten().min().unwrap_or(0)
+}
+
+/// Returns the number of GPU events.
+pub fn write(out: &mut dyn Write, Data { layer, mask }: &Data, tracks: Tracks) -> io::Result<u64> {
+    let mut writer = Writer { out, layer, mask, tracks, origin: first_time(&layer.events) - FIRST_NS };
+    writer.header()?;
+    writer.ranges()?;
+    let count = writer.work_and_calls()?;
+    writer.memory()?;
+    writer.tracks.names.iter().try_for_each(|name| write!(writer.out, ",\n{name}"))?;
+    writeln!(writer.out, "\n]}}")?;
+    Ok(count)
+}

@@ -1,0 +1,80 @@
+//! GPU time as a tree of regions, operators and the work beneath them. Numbered calls of one
+//! region (`ProfilerStep#3`, `ProfilerStep#4`) are one node.
+
+use crate::analysis::phases::group_names;
+use crate::model::*;
+use crate::query::{Data, Inquiry, Need};
+use crate::store::Depth;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+
+/// Ranges nested deeper than this count as their ancestor. Real programs stay under 30.
+const MOST_DEPTH: usize = 128;
+
+pub struct Node<'a> {
+    /// Parents come before their children. The first node is the root, and its own parent.
+    pub parent: usize,
+    pub depth: usize,
+    pub name: Cow<'a, str>,
+    /// `region`, `operator`, a kernel's class, or the kind of other work.
+    pub kind: &'static str,
+    /// Whether it is GPU work, and so a leaf.
+    pub is_work: bool,
+    /// Executions, and their time, in and beneath it.
+    pub count: u64,
+    pub total_ns: Ns,
+}
+
+/// The source that knows most about where work came from.
+pub fn richest(inquiry: &Inquiry) -> Result<Data> {
+    let need = [Need::Operators, Need::Regions].into_iter().find(|need| inquiry.sources(*need).is_ok());
+    inquiry.data(need.unwrap_or(Need::Totals), Depth::Sums)
+}
+
+/// A kernel's class, or else the kind of work.
+pub fn work_kind(layer: &Layer, variant: VariantId) -> &'static str {
+    layer.class_of(variant).map_or(layer.activity(variant).kind(), Class::word)
+}
+
+pub fn tree(Data { layer, mask }: &Data) -> Vec<Node<'_>> {
+    let blank = |parent, depth, name, kind, is_work| Node {
+        parent,
+        depth,
+        name,
+        kind,
+        is_work,
+        count: 0,
+        total_ns: 0,
+    };
+    let (mut nodes, mut known) =
+        (vec![blank(0, 0, Cow::Borrowed("all"), "all", false)], FxHashMap::default());
+    let mut child = |(parent, depth): (usize, usize), name, kind, is_work| {
+        let at = *known.entry((parent, kind, name)).or_insert_with_key(|(_, _, name)| {
+            nodes.push(blank(parent, depth + 1, Cow::clone(name), kind, is_work));
+            nodes.len() - 1
+        });
+        (at, depth + 1)
+    };
+    let names = group_names(layer);
+    let places = layer.derived.contexts.inherit((0, 0), |outer, label| match layer.labels[label].kind {
+        kind @ (RangeKind::Region | RangeKind::Operator) if outer.1 < MOST_DEPTH => {
+            child(*outer, names[label].into(), kind.word(), false)
+        }
+        _ => *outer,
+    });
+    let mut leaf = |tally: &Tally| {
+        child(places[tally.context], layer.short_name(tally.variant), work_kind(layer, tally.variant), true).0
+    };
+    let leaves: Vec<usize> = mask.tallies(layer).map(&mut leaf).collect();
+    for (at, tally) in leaves.into_iter().zip(mask.tallies(layer)) {
+        nodes[at].count += tally.count;
+        nodes[at].total_ns += tally.total_ns;
+    }
+    for at in (1..nodes.len()).rev() {
+        let Node { parent, count, total_ns, .. } = nodes[at];
+        nodes[parent].count += count;
+        nodes[parent].total_ns += total_ns;
+    }
+    nodes
+}

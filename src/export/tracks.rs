@@ -1,0 +1,101 @@
+//! The process and thread numbers of an exported trace. They are given out anew, because ranks
+//! share real ones, and the real ones go into the tracks' names.
+
+use super::shelves::Shelves;
+use crate::attribute::main_threads;
+use crate::model::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy)]
+pub struct Track {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+impl std::fmt::Display for Track {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, r#""pid":{},"tid":{}"#, self.pid, self.tid)
+    }
+}
+
+pub struct Tracks {
+    pub processes: usize,
+    pub threads: Table<ThreadId, Track>,
+    /// The number that each device goes by: its own, unless two ranks share one.
+    pub device_numbers: Table<DeviceId, u32>,
+    pub device_pids: Table<DeviceId, u32>,
+    /// Events that name the tracks.
+    pub names: Vec<Value>,
+    shelves: Table<LaneId, (Shelves, Vec<u32>)>,
+    last_number: u32,
+}
+
+impl Tracks {
+    pub fn of(layer: &Layer) -> Self {
+        let owners = layer.threads.rows().iter().map(|thread| thread.pid);
+        let processes: FxHashSet<Pid> =
+            owners.chain(layer.lanes.rows().iter().map(|lane| lane.pid)).collect();
+        let indexes: FxHashSet<u32> = layer.devices.rows().iter().map(|device| device.index).collect();
+        let number = |(id, device): (DeviceId, &Device)| match indexes.len() == layer.devices.len() {
+            true => device.index,
+            false => id.index() as u32,
+        };
+        let mut tracks = Self {
+            processes: processes.len(),
+            threads: Table::default(),
+            device_numbers: layer.devices.iter().map(number).collect(),
+            device_pids: Table::default(),
+            names: Vec::new(),
+            shelves: layer.lanes.map(|_| Default::default()),
+            last_number: 0,
+        };
+        let (main, mut pids) = (main_threads(layer), FxHashMap::default());
+        for (id, thread) in layer.threads.iter() {
+            let pid = *pids.entry(thread.pid).or_insert_with(|| match thread.pid as u32 {
+                0 => tracks.process("Host".to_owned()),
+                real => tracks.process(format!("Host process {real}")),
+            });
+            // A main thread is known by having its process's id, which can hold for one in a file.
+            let tid = if main[id] == id && pid == 1 { pid } else { tracks.fresh() };
+            let name =
+                if main[id] == id { "main thread".to_owned() } else { format!("thread {}", thread.tid) };
+            tracks.name("thread_name", Track { pid, tid }, name);
+            tracks.threads.push(Track { pid, tid });
+        }
+        for device in layer.devices.rows() {
+            let model = device.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+            let pid = tracks.process(format!("{}{model}", device.label()));
+            tracks.device_pids.push(pid);
+        }
+        tracks
+    }
+
+    fn fresh(&mut self) -> u32 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    fn name(&mut self, what: &str, Track { pid, tid }: Track, name: String) {
+        self.names.push(json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}}));
+    }
+
+    fn process(&mut self, name: String) -> u32 {
+        let pid = self.fresh();
+        self.name("process_name", Track { pid, tid: pid }, name);
+        pid
+    }
+
+    /// Viewers drop slices that overlap on one track, so work that overlaps its stream's last gets another.
+    pub fn place(&mut self, layer: &Layer, work: &Work) -> Track {
+        let Lane { device, stream, .. } = layer.lanes[work.lane];
+        let (row, pid) = (self.shelves[work.lane].0.place(work.start, work.end()), self.device_pids[device]);
+        if row == self.shelves[work.lane].1.len() {
+            let tid = self.fresh();
+            self.shelves[work.lane].1.push(tid);
+            let name = format!("stream {stream}{}", if row > 0 { " (overlapping)" } else { "" });
+            self.name("thread_name", Track { pid, tid }, name);
+        }
+        Track { pid, tid: self.shelves[work.lane].1[row] }
+    }
+}

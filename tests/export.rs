@@ -1,0 +1,109 @@
+//! `export`: what it writes imports again with the same totals.
+#![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod common;
+
+use common::{Sandbox, Trace, column};
+use serde_json::{Value, json};
+
+fn read(sandbox: &Sandbox, name: &str) -> String {
+    std::fs::read_to_string(sandbox.path(name)).unwrap()
+}
+
+fn events(sandbox: &Sandbox, phase: &str) -> Vec<Value> {
+    let trace = sandbox.ok("export --to perfetto -o -").json();
+    trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == phase).cloned().collect()
+}
+
+fn assert_same(sandbox: &Sandbox, query: &str, fields: &[&str]) {
+    let (before, after) = (sandbox.json(query), sandbox.json(&format!("{query} -s out.json.gz")));
+    for field in fields {
+        assert!(before.get(field).is_some(), "{query} has no {field}");
+        assert_eq!(before[field], after[field], "{field} of {query}");
+    }
+}
+
+const TOTALS: [&str; 6] =
+    ["launches", "unique_kernels", "kernel_ns", "transfers", "transfer_bytes", "memsets"];
+
+#[test]
+fn real_recordings_import_again_with_the_same_totals_steps_and_regions() {
+    for name in ["clinic.sqlite.gz", "train.sqlite.gz", "train.pt.trace.json.gz"] {
+        let sandbox = Sandbox::new();
+        sandbox.copy(&format!("examples/traces/{name}")).ok(&format!("import {name}"));
+        sandbox.ok("export --to perfetto -o out.json.gz").says("ui.perfetto.dev");
+        assert_same(&sandbox, "stats", &[&TOTALS[..], &["devices", "steps", "phases"]].concat());
+        assert_same(&sandbox, "regions", &["regions"]);
+        if name.contains(".pt.") {
+            assert_same(&sandbox, "ops", &["ops"]);
+        }
+    }
+}
+
+#[test]
+fn ranks_that_share_ids_keep_their_totals_and_get_a_warning() {
+    let sandbox = Sandbox::new();
+    for rank in 0..2 {
+        let mut trace = Trace::new();
+        trace.rank = Some(rank);
+        trace.kernel("gemm", 0.0, 10.0, 100.0).copy("HtoD (Pinned -> Device)", 64, 2.0, 120.0, 5.0);
+        sandbox.write(&format!("rank{rank}.json"), trace.json());
+    }
+    sandbox.ok("import rank0.json rank1.json");
+    let written = sandbox.json("export --to perfetto -o out.json.gz");
+    assert_eq!(column(&written["warnings"], "code"), json!(["several_processes"]));
+    assert_same(&sandbox, "stats", &TOTALS);
+    assert_eq!(
+        column(&sandbox.json("stats -s out.json.gz")["devices"], "busy_ns"),
+        json!([105_000, 105_000])
+    );
+}
+
+#[test]
+fn an_arrow_leads_from_each_launch_call_to_its_kernel() {
+    let sandbox = Sandbox::with(Trace::new().kernel("a", 0.0, 10.0, 5.0).kernel("b", 2.0, 15.0, 5.0));
+    let (slices, starts, ends) = (events(&sandbox, "X"), events(&sandbox, "s"), events(&sandbox, "f"));
+    let under = |arrow: &Value| {
+        let is_there = |slice: &&Value| ["pid", "tid", "ts"].iter().all(|key| slice[key] == arrow[key]);
+        slices.iter().find(is_there).unwrap()["name"].clone()
+    };
+    assert_eq!(starts.iter().map(under).collect::<Vec<_>>(), ["cudaLaunchKernel"; 2]);
+    assert_eq!(ends.iter().map(under).collect::<Vec<_>>(), ["a", "b"]);
+    assert_eq!([&starts[0]["id"], &starts[1]["id"]], [&ends[0]["id"], &ends[1]["id"]]);
+    assert_ne!(starts[0]["id"], starts[1]["id"]);
+}
+
+#[test]
+fn kernels_that_overlap_on_one_stream_get_a_track_each() {
+    let sandbox = Sandbox::with(Trace::new().kernel("a", 0.0, 10.0, 10.0).kernel("b", 2.0, 15.0, 10.0));
+    let kernels: Vec<Value> =
+        events(&sandbox, "X").into_iter().filter(|event| event["cat"] == "kernel").collect();
+    assert_ne!(kernels[0]["tid"], kernels[1]["tid"]);
+    assert_eq!(kernels[0]["args"]["stream"], kernels[1]["args"]["stream"]);
+}
+
+#[test]
+fn folded_stacks_weigh_each_path_in_nanoseconds_and_keep_odd_names_on_one_line() {
+    let mut trace = Trace::new();
+    trace.region("fwd;1", 0.0, 9.0).op("aten::mm", 0.0, 5.0).kernel("gemm", 1.0, 10.0, 3.0);
+    trace
+        .kernel("gemm", 3.0, 14.0, 4.0)
+        .region("two\nlines\u{1b}[31m", 20.0, 5.0)
+        .kernel("scale", 21.0, 30.0, 1.5);
+    let sandbox = Sandbox::with(&trace);
+    sandbox.ok("export --to folded -o out.txt").says("2 stacks");
+    assert_eq!(read(&sandbox, "out.txt"), "fwd,1;aten::mm;gemm 7000\ntwo\\nlines\\u{1b}[31m;scale 1500\n");
+    assert_eq!(sandbox.ok("export --to folded --focus gemm -o -").stdout, "fwd,1;aten::mm;gemm 7000\n");
+}
+
+#[test]
+fn the_output_never_replaces_a_recording() {
+    let sandbox = Sandbox::with(Trace::new().kernel("a", 0.0, 10.0, 5.0));
+    let before = read(&sandbox, "trace.json");
+    for words in
+        ["-s trace.json -o ./trace.json", "-o store/latest.gpu.db", "-o store", "-o nowhere/out.json"]
+    {
+        assert_eq!(sandbox.error(&format!("export --to perfetto {words}")), "bad_output", "{words}");
+    }
+    assert_eq!(read(&sandbox, "trace.json"), before);
+}
