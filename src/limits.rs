@@ -12,7 +12,13 @@ pub const ALL_NAMES_BYTES: usize = 256 << 20;
 pub const JSON_DEPTH: usize = 64;
 /// One protobuf message of an Nsight Compute report that has to be decoded. Real ones are a few megabytes.
 pub const MESSAGE_BYTES: usize = 256 << 20;
-/// A format that is read as one document (`.hatchet`) or one table (Nsight Compute CSV).
+/// The fields of one such message. A launch with every metric has a few thousand.
+pub const MESSAGE_FIELDS: usize = 1_000_000;
+/// The counters of one file, in memory. That is about 5,000 launches with the full set of metrics.
+pub const COUNTERS_BYTES: usize = 640 << 20;
+/// The columns of a table. Nsight Compute's raw page has up to 3,000.
+pub const COLUMNS: usize = 100_000;
+/// A format that is read as one document (`.hatchet`), or one value in a database.
 pub const DOCUMENT_BYTES: usize = 256 << 20;
 /// How many times its own size an archive may expand. Real traces expand 10 to 100 times.
 pub const EXPANSION: u64 = 500;
@@ -22,6 +28,29 @@ pub const EXPANSION_FLOOR_BYTES: u64 = 256 << 20;
 pub const WORK_NS: i64 = 1 << 46;
 /// The latest timestamp: the year 2116 as Unix time.
 pub const TIME_NS: i64 = 1 << 62;
+/// The size of one copy: a pebibyte.
+pub const COPY_BYTES: u64 = 1 << 50;
+/// The launches that one row of totals may stand for.
+pub const TOTAL_COUNT: u64 = 1 << 36;
+
+/// A stated time as whole nanoseconds. It is added to `sum`, which is held far enough below overflow for any later sum.
+pub fn add_total(sum: &mut i64, count: u64, ns: f64) -> anyhow::Result<i64> {
+    /// About two years.
+    const ALL_NS: i64 = 1 << 56;
+    if ns < 0.0 {
+        return Err(problem(
+            "damaged_trace",
+            format!("a total time is negative: {ns} ns"),
+            "Export the file again.",
+        ));
+    }
+    *sum = sum.saturating_add(ns.round() as i64);
+    match (count > TOTAL_COUNT, *sum > ALL_NS) {
+        (true, _) => Err(exceeded("a count of launches", TOTAL_COUNT)),
+        (_, true) => Err(exceeded("the sum of all times", "two years")),
+        _ => Ok(ns.round() as i64),
+    }
+}
 
 pub fn exceeded(what: &str, limit: impl std::fmt::Display) -> anyhow::Error {
     problem(

@@ -3,7 +3,11 @@
 pub mod builder;
 mod chrome;
 mod input;
+mod ncu;
 mod nsys;
+mod nsys_stats;
+mod table;
+mod text;
 
 pub use input::LocalFile;
 
@@ -67,13 +71,23 @@ fn read_input(input: Input, progress: &Progress) -> Result<Imported> {
             Imported::Database(file)
         });
     }
+    if input.head().starts_with(ncu::report::MAGIC) {
+        return Ok(ncu::report::read(input)?.into());
+    }
     let text = input.into_text()?;
     let head = text.head().trim_ascii_start();
-    let has = |needle: &str| memmem::find(head, needle.as_bytes()).is_some();
+    let has =
+        |keys: &[&str]| keys.iter().any(|key| memmem::find(head, format!("\"{key}\"").as_bytes()).is_some());
     match head.first() {
         None => Err(not_a_trace("it is empty")),
-        _ if has("\"traceEvents\"") || has("\"ph\"") => Ok(chrome::read(text)?.into()),
-        Some(b'{') => Ok(chrome::read(text)?.into()),
-        _ => Err(not_a_trace("its content matches no known format")),
+        _ if has(&["traceEvents", "ph", "deviceProperties"]) && !table::is_in(head) => {
+            Ok(chrome::read(text)?.into())
+        }
+        _ => Ok(text::read(text)?.into()),
     }
+}
+
+/// The bandwidth of memory that moves a word as wide as its bus on both edges of its clock.
+fn memory_bytes_per_s(clock_khz: f64, bus_bits: f64) -> f64 {
+    2.0 * clock_khz * 1e3 * bus_bits / 8.0
 }

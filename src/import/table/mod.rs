@@ -1,0 +1,202 @@
+//! CSV tables among other text: a tool's log lines, the program's output, a spreadsheet's title.
+//! A table starts at a header that is known by its column names, and its reader tells its rows from the rest.
+
+mod lines;
+pub mod number;
+
+use crate::limits;
+use crate::model::Warning;
+use crate::units::counted;
+use anyhow::Result;
+use lines::{Lines, split};
+use std::io::Read;
+
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+/// Every known table has at least this many columns. A line with fewer is no row of one, damaged or not.
+const FEWEST_COLUMNS: usize = 3;
+/// A quoted cell that runs over more lines than this is a stray quote.
+const MOST_LINES_IN_A_CELL: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writer {
+    Ncu,
+    NsysStats,
+}
+
+pub struct Header {
+    pub writer: Writer,
+    /// As written.
+    pub titles: Vec<String>,
+    /// In lower case, without spaces, punctuation or a unit in brackets.
+    pub names: Vec<String>,
+    delimiter: char,
+}
+
+impl Header {
+    fn parse(line: &str) -> Option<Self> {
+        // A program's last words may lack their newline, and so stand before the header.
+        let line = line.find("\"ID\",\"Process ID\"").map_or(line, |at| &line[at..]);
+        let is_likely = ["name", "operation", "range"].iter().any(|word| {
+            line.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+        });
+        DELIMITERS.into_iter().filter(|delimiter| is_likely && line.contains(*delimiter)).find_map(
+            |delimiter| {
+                let (titles, _) = split(line, delimiter);
+                let name = |title: &String| {
+                    let letters =
+                        title.chars().take_while(|c| !"([".contains(*c)).filter(|c| c.is_alphanumeric());
+                    letters.flat_map(char::to_lowercase).collect()
+                };
+                let names: Vec<String> = titles.iter().map(name).collect();
+                let has = |any: &[&str]| names.iter().any(|name| any.contains(&name.as_str()));
+                let has_metrics = has(&["metricname"]) || titles.iter().any(|title| title.contains("__"));
+                let is_summary =
+                    has(&["instances", "numcalls", "count", "operations"]) && has(&["totaltime", "total"]);
+                let is_trace = has(&["start", "startns"]) && has(&["duration", "durationns"]);
+                let writer = match () {
+                    _ if has(&["kernelname"]) && has_metrics => Writer::Ncu,
+                    _ if has(&["name", "operation", "range"]) && (is_summary || is_trace) => {
+                        Writer::NsysStats
+                    }
+                    _ => return None,
+                };
+                Some(Self { writer, titles, names, delimiter })
+            },
+        )
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|own| own == name)
+    }
+}
+
+/// Whether the start of a text has a known header, or Nsight Compute's log lines.
+pub fn is_in(head: &[u8]) -> bool {
+    let lines = head.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii_start().starts_with(b"{"));
+    lines.into_iter().any(|line| {
+        line.starts_with(b"==PROF==")
+            || (line.starts_with(b"\"ID\"") && Header::parse(&String::from_utf8_lossy(line)).is_some())
+    })
+}
+
+pub struct Row {
+    pub line: u64,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    /// Empty where the table or the row lacks the column.
+    pub fn get(&self, column: Option<usize>) -> &str {
+        column.and_then(|at| self.cells.get(at)).map_or("", String::as_str)
+    }
+}
+
+pub enum Item {
+    Header(Header),
+    /// A line under a header with enough cells to be a row.
+    Row(Row),
+    Other(String),
+}
+
+pub struct Tables<R> {
+    lines: Lines<R>,
+    /// Lines that were read ahead, the next one last.
+    ahead: Vec<(u64, String)>,
+    delimiter: Option<char>,
+    /// How many rows were damaged, and the line of the first.
+    damaged: Option<(u64, u64)>,
+    /// Whether nothing has followed the last damaged row.
+    ends_damaged: bool,
+}
+
+impl<R: Read> Tables<R> {
+    pub fn new(source: R) -> Self {
+        Self {
+            lines: Lines::new(source),
+            ahead: Vec::new(),
+            delimiter: None,
+            damaged: None,
+            ends_damaged: false,
+        }
+    }
+
+    fn line(&mut self) -> Result<Option<(u64, String)>> {
+        match self.ahead.pop() {
+            Some(line) => Ok(Some(line)),
+            None => Ok(self.lines.read()?.map(|text| (self.lines.number, text))),
+        }
+    }
+
+    /// The cells of a row whose quoted cell goes on in the next lines, if it is closed there.
+    fn continued(&mut self, start: &str, delimiter: char) -> Result<Option<Vec<String>>> {
+        let (mut text, mut taken) = (start.to_owned(), Vec::new());
+        while taken.len() < MOST_LINES_IN_A_CELL && text.len() < limits::NAME_BYTES {
+            let Some((number, line)) = self.line()? else { break };
+            let after_quote = line.replace("\"\"", "").split_once('"').map(|(_, after)| after.chars().next());
+            text.push('\n');
+            text.push_str(&line);
+            taken.push((number, line));
+            match after_quote {
+                None => continue,
+                Some(next) if next.is_none_or(|next| next == delimiter) => {
+                    if let (cells, false) = split(&text, delimiter) {
+                        return Ok(Some(cells));
+                    }
+                }
+                Some(_) => break,
+            }
+        }
+        self.ahead.extend(taken.into_iter().rev());
+        Ok(None)
+    }
+
+    pub fn read(&mut self) -> Result<Option<Item>> {
+        let Some((line, text)) = self.line()? else { return Ok(None) };
+        self.ends_damaged &= text.is_empty();
+        let starts_with_number = text.trim_start_matches('"').starts_with(|c: char| c.is_ascii_digit());
+        if (self.delimiter.is_none() || !starts_with_number)
+            && let Some(header) = Header::parse(&text)
+        {
+            if header.names.len() >= limits::COLUMNS {
+                return Err(limits::exceeded("the number of columns", limits::COLUMNS));
+            }
+            self.delimiter = Some(header.delimiter);
+            return Ok(Some(Item::Header(header)));
+        }
+        let Some(delimiter) = self.delimiter else { return Ok(Some(Item::Other(text))) };
+        let cells = match split(&text, delimiter) {
+            (cells, _) if cells.len() < FEWEST_COLUMNS || cells.iter().all(String::is_empty) => None,
+            (cells, false) => Some(cells),
+            (_, true) if starts_with_number => self.continued(&text, delimiter)?.or_else(|| {
+                self.drop_row(line);
+                None
+            }),
+            (_, true) => None,
+        };
+        Ok(Some(cells.map_or(Item::Other(text), |cells| Item::Row(Row { line, cells }))))
+    }
+
+    /// Counts a row that is of the table, but cannot be read.
+    pub fn drop_row(&mut self, line: u64) {
+        self.damaged.get_or_insert((0, line)).0 += 1;
+        self.ends_damaged = true;
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        let damaged =
+            self.damaged.filter(|(count, _)| *count > u64::from(self.ends_damaged)).map(|(count, line)| {
+                let message = format!(
+                    "{} dropped as too damaged to read, the first in line {line}.",
+                    counted(count, "row")
+                );
+                Warning::new("lost_gpu_events", message)
+            });
+        let truncated = (self.ends_damaged || self.lines.cut).then(|| {
+            Warning::new(
+                "truncated",
+                "The file is truncated: the rows up to the cut were read, and the rest is missing.",
+            )
+        });
+        damaged.into_iter().chain(truncated).collect()
+    }
+}

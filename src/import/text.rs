@@ -1,0 +1,33 @@
+//! Text that is not JSON: the tables of Nsight Compute or `nsys stats`, or else a log that says why there are none.
+
+use super::table::{Item, Tables, Writer};
+use super::{ncu, not_a_trace};
+use crate::error::problem;
+use crate::model::Layer;
+use anyhow::Result;
+use std::io::Read;
+
+pub fn read(source: impl Read) -> Result<Layer> {
+    let (mut tables, mut log, mut is_nsys) = (Tables::new(source), ncu::Log::default(), false);
+    while let Some(item) = tables.read()? {
+        match item {
+            Item::Header(header) if header.writer == Writer::Ncu => {
+                return ncu::csv::read(header, tables, log);
+            }
+            Item::Header(header) => return super::nsys_stats::read(header, tables),
+            Item::Other(line) => {
+                log.note(&line);
+                is_nsys |= line.starts_with("Processing [") || line.starts_with("Generating SQLite file");
+            }
+            Item::Row(_) => {}
+        }
+    }
+    Err(log.error().unwrap_or_else(|| match is_nsys {
+        true => problem(
+            "no_kernels",
+            "this output of `nsys stats` has no CSV table of kernels",
+            super::nsys_stats::HINT,
+        ),
+        false => not_a_trace("its content matches no known format"),
+    }))
+}
