@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 pub struct Block<'a> {
     pub alloc: &'a MemoryEvent,
     pub freed_at: Option<Ns>,
+    /// What its device held once it was allocated.
+    pub held_bytes: u64,
 }
 
 impl Block<'_> {
@@ -44,8 +46,8 @@ pub fn usage<'a>(layer: &'a Layer, mask: &Mask) -> Usage<'a> {
             ((layer.threads[event.thread].pid, event.device, event.address), held[event.device]);
         if event.is_alloc {
             live.insert(key, usage.blocks.len());
-            usage.blocks.push(Block { alloc: event, freed_at: None });
             held[event.device] = before.saturating_add(event.bytes);
+            usage.blocks.push(Block { alloc: event, freed_at: None, held_bytes: held[event.device] });
         } else if let Some(at) = live.remove(&key).filter(|_| event.address != 0) {
             usage.blocks[at].freed_at = Some(event.time);
             held[event.device] = before.saturating_sub(usage.blocks[at].alloc.bytes);

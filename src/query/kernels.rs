@@ -1,7 +1,7 @@
 //! `kernels`: launches and total time per kernel, largest total first.
 
+use super::piece::is_named;
 use super::{Inquiry, Listing, Need};
-use crate::analysis::mask::contains_text;
 use crate::model::*;
 use crate::store::Depth;
 use crate::units::share;
@@ -66,12 +66,7 @@ pub fn rows(
 pub fn kernels(inquiry: &Inquiry, text: Option<&str>) -> Result<Kernels> {
     let data = inquiry.data(Need::Totals, Depth::Sums)?;
     let mut sums = sums(&data.layer, data.mask.tallies(&data.layer));
-    if let Some(text) = text {
-        let kernels = &data.layer.kernels;
-        sums.retain(|(id, ..)| {
-            contains_text(&kernels[*id].name, text) || contains_text(&kernels[*id].short, text)
-        });
-    }
+    sums.retain(|(id, ..)| is_named(&data.layer.kernels[*id], text));
     let kernel_ns = sums.iter().map(|sum| sum.2).sum();
     Ok(Kernels { kernel_ns, kernels: rows(inquiry, &data.layer, sums, kernel_ns)? })
 }

@@ -1,6 +1,6 @@
 //! `layers`: what each layer holds, and whether the layers are of one program.
 
-use super::counters_join::kernel_names;
+use super::counters::kernel_names;
 use super::{Inquiry, Need};
 use crate::model::*;
 use crate::names::match_kernels;

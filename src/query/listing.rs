@@ -28,3 +28,71 @@ impl<T> std::ops::Deref for Listing<T> {
         &self.rows
     }
 }
+
+impl<T> Listing<T> {
+    /// The rows and those that the limit cut off.
+    pub fn total(&self) -> u64 {
+        (self.rows.len() + self.more) as u64
+    }
+
+    pub fn map<U>(self, row: impl FnMut(T) -> U) -> Listing<U> {
+        Listing { rows: self.rows.into_iter().map(row).collect(), more: self.more }
+    }
+}
+
+/// Keeps the heaviest of any number of items, in memory that the limit bounds. Of equals, the first wins.
+pub struct Largest<T> {
+    kept: Vec<(i64, T)>,
+    limit: usize,
+    /// Nothing of this weight or less can still get in.
+    floor: Option<i64>,
+    offered: usize,
+}
+
+impl<T> Largest<T> {
+    pub fn new(limit: Option<usize>) -> Self {
+        Self { kept: Vec::new(), limit: limit.unwrap_or(usize::MAX), floor: None, offered: 0 }
+    }
+
+    pub fn offer(&mut self, weight: i64, item: T) {
+        self.offered += 1;
+        if self.floor.is_none_or(|floor| weight > floor) {
+            self.kept.push((weight, item));
+            if self.kept.len() / 2 > self.limit {
+                self.trim();
+                self.floor = self.kept.last().map(|last| last.0);
+            }
+        }
+    }
+
+    fn trim(&mut self) {
+        self.kept.sort_by_key(|(weight, _)| std::cmp::Reverse(*weight));
+        self.kept.truncate(self.limit);
+    }
+
+    /// Heaviest first.
+    pub fn listing<R>(mut self, mut row: impl FnMut(T) -> R) -> Listing<R> {
+        self.trim();
+        let more = self.offered - self.kept.len();
+        Listing { rows: self.kept.into_iter().map(|(_, item)| row(item)).collect(), more }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn the_largest_are_the_head_of_a_stable_sort(
+            weights in proptest::collection::vec(0..20_i64, 0..200), limit in 1..12_usize,
+        ) {
+            let mut largest = Largest::new(Some(limit));
+            weights.iter().enumerate().for_each(|(at, weight)| largest.offer(*weight, at));
+            let mut sorted: Vec<usize> = (0..weights.len()).collect();
+            sorted.sort_by_key(|at| -weights[*at]);
+            let (kept, expected) = (largest.listing(|at| at), Listing::new(sorted, Some(limit)));
+            assert_eq!((kept.rows, kept.more), (expected.rows, expected.more));
+        }
+    }
+}

@@ -77,14 +77,13 @@ pub fn labels_named(layer: &Layer, name: &str) -> Table<LabelId, bool> {
 }
 
 impl Inquiry<'_> {
-    /// Searches `sources` in order, and reads the first with the best fit to `depth`.
+    /// Searches `sources` in order, and gives the sums of the first with the best fit.
     fn find<T: Clone>(
         &self,
         (what, text): (&str, &str),
         sources: Vec<Source>,
-        depth: Depth,
         candidates: for<'l> fn(&'l Layer) -> Vec<Candidate<'l, T>>,
-    ) -> Result<(Data, T)> {
+    ) -> Result<(Layer, T)> {
         let mut layers =
             sources.into_iter().map(|source| self.peek(source, Depth::Sums)).collect::<Result<Vec<_>>>()?;
         let all: Vec<_> = layers.iter().map(candidates).collect();
@@ -114,21 +113,36 @@ impl Inquiry<'_> {
             }
         };
         drop(all);
-        let sums = layers.swap_remove(at);
-        let layer = if depth == Depth::Sums { sums } else { self.peek(sums.info.source, depth)? };
-        Ok((self.adopt(layer)?, found))
+        Ok((layers.swap_remove(at), found))
+    }
+
+    /// Reads a layer from `peek` to `depth`, and makes it the one that answers.
+    pub fn deepen(&self, sums: Layer, depth: Depth) -> Result<Data> {
+        self.adopt(if depth == Depth::Sums { sums } else { self.peek(sums.info.source, depth)? })
+    }
+
+    /// Like `find_kernel`, without making the source the one that answers.
+    pub fn locate_kernel(&self, text: &str, need: Need) -> Result<(Layer, KernelId)> {
+        self.find(("kernel", text), self.sources(need)?, kernels)
     }
 
     /// The kernel that `text` names, in the best source that meets `need` and has it.
     pub fn find_kernel(&self, text: &str, need: Need, depth: Depth) -> Result<(Data, KernelId)> {
-        self.find(("kernel", text), self.sources(need)?, depth, kernels)
+        let (sums, kernel) = self.locate_kernel(text, need)?;
+        Ok((self.deepen(sums, depth)?, kernel))
+    }
+
+    /// Like `find_range`, without making the source the one that answers.
+    pub fn locate_range(&self, text: &str, need: Need) -> Result<(Layer, String)> {
+        if !self.has(Need::Regions) {
+            self.sources(Need::Operators)?;
+        }
+        self.find(("operator or region", text), self.sources(need)?, ranges)
     }
 
     /// The full name of the operator or region that `text` names, in the best source that meets `need` and has it.
     pub fn find_range(&self, text: &str, need: Need, depth: Depth) -> Result<(Data, String)> {
-        if !self.has(Need::Regions) {
-            self.sources(Need::Operators)?;
-        }
-        self.find(("operator or region", text), self.sources(need)?, depth, ranges)
+        let (sums, name) = self.locate_range(text, need)?;
+        Ok((self.deepen(sums, depth)?, name))
     }
 }

@@ -62,7 +62,9 @@ impl Page {
     }
 
     pub fn drawing(&mut self, lines: Vec<String>) {
-        self.blocks.push(Block::Drawing(lines));
+        if !lines.is_empty() {
+            self.blocks.push(Block::Drawing(lines));
+        }
     }
 }
 
@@ -100,6 +102,10 @@ impl<'a, T> Table<'a, T> {
 
     pub fn listing(listing: &'a Listing<T>) -> Self {
         Self { rows: &listing.rows, grid: Grid { columns: Vec::new(), more: listing.more } }
+    }
+
+    pub fn rows(&self) -> &'a [T] {
+        self.rows
     }
 
     fn column(mut self, header: &str, kind: Kind, cell: impl Fn(&'a T) -> Option<String>) -> Self {

@@ -7,6 +7,7 @@ use crate::analysis::mask::Mask;
 use crate::analysis::overview::Judged;
 use crate::model::*;
 use crate::units::{self, percent};
+use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// Some waste is in every real kernel: edges of tiles, a few spilled values.
@@ -14,10 +15,18 @@ const WASTE_PCT: f64 = 25.0;
 /// Fewer resident warps than this cannot hide the latency of memory.
 const LOW_OCCUPANCY_PCT: f64 = 35.0;
 
-/// The code, the share of the kernel's time at stake, and the texts.
-type Diagnosis = (Code, f64, [String; 3]);
+/// What the counters of one launch show to be wrong.
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub code: Code,
+    /// The share of the kernel's time at stake.
+    pub share_pct: f64,
+    pub message: String,
+    pub evidence: String,
+    pub fix: String,
+}
 
-fn diagnose(kernel: &Kernel, counters: &Counters, fills_gpu: bool) -> Vec<Diagnosis> {
+pub fn diagnose(kernel: &Kernel, counters: &Counters, fills_gpu: bool) -> Vec<Diagnosis> {
     let name = &kernel.short;
     let busiest =
         counters.compute_throughput_pct.into_iter().chain(counters.memory_throughput_pct).reduce(f64::max);
@@ -26,7 +35,7 @@ fn diagnose(kernel: &Kernel, counters: &Counters, fills_gpu: bool) -> Vec<Diagno
         |pct: Option<f64>| pct.filter(|pct| *pct >= WASTE_PCT && counters.bound() != Some(Bound::Compute));
     let mut found = Vec::new();
     let mut add = |code, pct: f64, message: String, evidence: String, fix: &str| {
-        found.push((code, pct, [message, evidence, fix.to_owned()]))
+        found.push(Diagnosis { code, share_pct: pct, message, evidence, fix: fix.to_owned() })
     };
     if let Some(pct) = waste(counters.excess_sectors_pct) {
         add(
@@ -100,7 +109,7 @@ pub fn from_counters(
     let mut findings = Vec::new();
     for (id, (place, count, ns, fills_gpu)) in sums {
         let kernel = &layer.kernels[id];
-        for (code, pct, [message, evidence, fix]) in
+        for Diagnosis { code, share_pct: pct, message, evidence, fix } in
             counters[id].iter().flat_map(|own| diagnose(kernel, own, fills_gpu))
         {
             let each = units::time(ns / count.max(1) as Ns);

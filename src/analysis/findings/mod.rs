@@ -9,7 +9,7 @@ mod leaks;
 mod place;
 mod ranks;
 
-pub use counters::from_counters;
+pub use counters::{Diagnosis, diagnose, from_counters};
 pub use idle::Idle;
 pub use kernels::{Chain, chains};
 pub use ranks::from_ranks;

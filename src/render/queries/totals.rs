@@ -1,13 +1,12 @@
 //! `kernels`, `ops`, `regions` and `breakdown`.
 
+use super::parts::NOTHING_MATCHES;
 use crate::query::Listing;
 use crate::query::breakdown::Breakdown;
 use crate::query::kernels::{KernelRow, Kernels};
 use crate::query::ranges::{Ops, RangeRow, Regions};
 use crate::render::{Page, Records, Report, Table, records};
 use crate::units::{counted, percent, time};
-
-pub const NOTHING_MATCHES: &str = "Nothing matches.";
 
 fn kernel_table(kernels: &Listing<KernelRow>) -> Table<'_, KernelRow> {
     Table::listing(kernels)

@@ -1,8 +1,8 @@
 //! Attaches the counters of profiled launches to the kernels of another layer.
 
-use super::{Inquiry, Need};
 use crate::model::*;
 use crate::names::match_kernels;
+use crate::query::{Inquiry, Need};
 use crate::store::Depth;
 use anyhow::Result;
 

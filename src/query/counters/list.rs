@@ -1,0 +1,103 @@
+//! `counters`: every profiled launch, or every metric of one. `bound`: what limits one kernel.
+
+use super::{CounterRow, Profile};
+use crate::analysis::findings::{Diagnosis, diagnose};
+use crate::analysis::mask::contains_text;
+use crate::error::problem;
+use crate::model::*;
+use crate::query::{Inquiry, Listing, Need};
+use crate::store::Depth;
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct CounterList {
+    pub counters: Listing<CounterRow>,
+}
+
+#[derive(Serialize)]
+pub struct LaunchMetrics {
+    #[serde(flatten)]
+    pub launch: CounterRow,
+    pub metrics: Listing<MetricRow>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+pub struct MetricRow {
+    pub section: String,
+    pub name: String,
+    pub unit: String,
+    pub value: Option<f64>,
+    pub text: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Limit {
+    #[serde(flatten)]
+    pub launch: CounterRow,
+    pub diagnoses: Vec<Diagnosis>,
+    pub rules: Vec<Rule>,
+}
+
+pub fn counters(inquiry: &Inquiry, text: Option<&str>) -> Result<CounterList> {
+    let profile = Profile::read(inquiry, text, Depth::Sums)?;
+    Ok(CounterList { counters: inquiry.list(profile.selected.iter().map(|launch| profile.row(*launch))) })
+}
+
+/// NVIDIA's rule findings, the most promising first.
+fn rules(launch: &Profiled) -> Vec<Rule> {
+    let mut rules = launch.rules.clone();
+    rules.sort_by(|a, b| b.speedup_pct.unwrap_or(-1.0).total_cmp(&a.speedup_pct.unwrap_or(-1.0)));
+    rules
+}
+
+/// `text` selects metrics by name or section.
+pub fn metrics(inquiry: &Inquiry, number: usize, text: Option<&str>) -> Result<LaunchMetrics> {
+    let profile = Profile::read(inquiry, None, Depth::Everything)?;
+    let (layer, at) = (&profile.layer, number.wrapping_sub(1));
+    let found =
+        layer.profiled.get(at).and_then(|launch| Some((launch, layer.activity(launch.variant).kernel()?)));
+    let Some((launch, kernel)) = found else {
+        let hint = format!("They are numbered 1 to {}; `dbg gpu counters` lists them.", layer.profiled.len());
+        return Err(problem("no_data", format!("there is no profiled launch {number}"), hint));
+    };
+    let is_wanted = |metric: &&Metric| {
+        let name = &layer.metric_names[metric.name];
+        text.is_none_or(|text| contains_text(&name.name, text) || contains_text(&name.section, text))
+    };
+    let wanted: Vec<&Metric> = launch.metrics.iter().filter(is_wanted).collect();
+    let rows = wanted.into_iter().map(|metric| {
+        let MetricName { section, name, unit } = layer.metric_names[metric.name].clone();
+        MetricRow { section, name, unit, value: metric.value, text: metric.text.clone() }
+    });
+    Ok(LaunchMetrics { launch: profile.row((at, kernel)), metrics: inquiry.list(rows), rules: rules(launch) })
+}
+
+pub fn bound(inquiry: &Inquiry, text: &str) -> Result<Limit> {
+    let (_, id) = inquiry.locate_kernel(text, Need::Counters)?;
+    let mut profile = Profile::read(inquiry, None, Depth::Sums)?;
+    profile.selected.retain(|(_, kernel)| *kernel == id);
+    let Some(row) = profile.per_kernel().pop() else {
+        let message = format!("no profiled launch of {text:?} is selected");
+        return Err(problem(
+            "no_data",
+            message,
+            "Drop the filters, or see `dbg gpu counters` for those there are.",
+        ));
+    };
+    let (layer, launch) = (&profile.layer, &profile.layer.profiled[row.launch - 1]);
+    if row.bound.is_none() {
+        let message =
+            "Its compute or memory throughput was not collected. Profile with ncu's SpeedOfLight section.";
+        inquiry.warn(Warning::new("partial_answer", message));
+    }
+    let blocks = layer.activity(launch.variant).shape().and_then(Shape::blocks);
+    let fills_gpu =
+        blocks.zip(layer.devices[launch.device].sm_count).is_none_or(|(blocks, sms)| blocks >= sms.into());
+    Ok(Limit {
+        diagnoses: diagnose(&layer.kernels[id], &launch.counters, fills_gpu),
+        rules: rules(launch),
+        launch: row,
+    })
+}

@@ -1,0 +1,152 @@
+//! `memory`: the most device memory that one GPU held and what was live then, what was never
+//! freed, the largest blocks, and sizes that are allocated again and again.
+
+use super::piece::{Gpu, Name, Names, Site, origin_ns};
+use super::{Inquiry, Largest, Listing, Need};
+use crate::analysis::memory::{self, Block};
+use crate::model::*;
+use crate::store::Depth;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// A size that one place allocates and frees this often is churn.
+const CHURN: u64 = 10;
+/// The curve fits 80 columns beside its labels.
+const CURVE_POINTS: usize = 64;
+
+#[derive(Serialize)]
+pub struct Memory {
+    pub peak_bytes: u64,
+    pub leaked_bytes: u64,
+    pub origin_ns: Ns,
+    pub peak_at_ns: Option<Ns>,
+    pub peak_gpu: Option<Gpu>,
+    pub peak_region: Option<Name>,
+    pub allocations: u64,
+    pub frees: u64,
+    /// Whether the blocks are a framework's tensors, which its allocator caches, rather than the driver's.
+    pub tensors: bool,
+    /// The part of the peak that was allocated before the trace began.
+    pub earlier_bytes: u64,
+    pub live_at_peak: Listing<Group>,
+    pub leaks: Listing<Group>,
+    pub largest: Listing<BlockRow>,
+    pub churn: Listing<Group>,
+    /// The most in use, on all selected GPUs, in equal parts of the time from the first event to the last.
+    pub curve_bytes: Vec<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Group {
+    pub bytes: u64,
+    pub blocks: u64,
+    pub largest_bytes: u64,
+    #[serde(flatten)]
+    pub site: Site,
+}
+
+#[derive(Serialize)]
+pub struct BlockRow {
+    pub bytes: u64,
+    pub start_ns: Ns,
+    /// `None` if it was never freed.
+    pub lifetime_ns: Option<Ns>,
+    pub kind: MemoryKind,
+    #[serde(flatten)]
+    pub gpu: Gpu,
+    #[serde(flatten)]
+    pub site: Site,
+}
+
+/// Sums blocks per place, and per size too if `by_size`. The most bytes first.
+fn groups<'a>(names: &Names, blocks: impl Iterator<Item = &'a Block<'a>>, by_size: bool) -> Vec<Group> {
+    let mut counts: FxHashMap<(ContextId, u64), u64> = FxHashMap::default();
+    blocks.for_each(|block| *counts.entry((block.alloc.context, block.alloc.bytes)).or_default() += 1);
+    let mut groups = BTreeMap::new();
+    for ((context, size), count) in counts {
+        let group =
+            (groups.entry((names.site(context), by_size.then_some(size)))).or_insert_with_key(|(site, _)| {
+                Group { bytes: 0, blocks: 0, largest_bytes: 0, site: site.clone() }
+            });
+        group.bytes = group.bytes.saturating_add(size.saturating_mul(count));
+        (group.blocks, group.largest_bytes) = (group.blocks + count, group.largest_bytes.max(size));
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| Reverse(group.bytes));
+    groups
+}
+
+fn bytes_of(groups: &[Group]) -> u64 {
+    groups.iter().fold(0, |sum, group| sum.saturating_add(group.bytes))
+}
+
+fn sampled(curve: &[(Ns, u64)]) -> Vec<u64> {
+    let (Some(first), Some(last)) = (curve.first(), curve.last()) else { return Vec::new() };
+    let (mut events, mut level) = (curve.iter().peekable(), 0);
+    let part = |at: usize| {
+        let until = first.0 + (i128::from(last.0 - first.0) * at as i128 / CURVE_POINTS as i128) as Ns;
+        let mut most = level;
+        while let Some((_, bytes)) = events.next_if(|event| event.0 <= until) {
+            (level, most) = (*bytes, most.max(*bytes));
+        }
+        most
+    };
+    (1..=CURVE_POINTS).map(part).collect()
+}
+
+pub fn memory(inquiry: &Inquiry) -> Result<Memory> {
+    let data = inquiry.data(Need::Memory, Depth::Events)?;
+    let (layer, names) = (&data.layer, Names::grouped(&data.layer));
+    let usage = memory::usage(layer, &data.mask);
+    let is_selected = |block: &&Block| {
+        data.mask.holds_host(layer, block.alloc.context, block.alloc.thread, block.alloc.time)
+    };
+    let selected: Vec<&Block> = usage.blocks.iter().filter(is_selected).collect();
+    let peak = selected.iter().copied().min_by_key(|block| Reverse(block.held_bytes));
+    let is_traced = |block: &&Block| block.alloc.address != 0;
+
+    let live = peak.iter().flat_map(|peak| {
+        let until = usage.blocks.iter().position(|block| std::ptr::eq(block, *peak)).map_or(0, |at| at + 1);
+        usage.blocks[..until].iter().filter(is_traced).filter(|block| {
+            block.alloc.device == peak.alloc.device
+                && block.freed_at.is_none_or(|time| time > peak.alloc.time)
+        })
+    });
+    let live = groups(&names, live, false);
+    let traced = || selected.iter().copied().filter(is_traced);
+    let leaks = groups(&names, traced().filter(|block| block.is_leak()), false);
+    let freed = || traced().filter(|block| block.freed_at.is_some());
+    let mut churn = groups(&names, freed(), true);
+    churn.retain(|group| group.blocks >= CHURN);
+    let mut largest = Largest::new(inquiry.limit);
+    traced().for_each(|block| largest.offer(i64::try_from(block.alloc.bytes).unwrap_or(i64::MAX), block));
+
+    let peak_bytes = peak.map_or(0, |peak| peak.held_bytes);
+    Ok(Memory {
+        peak_bytes,
+        leaked_bytes: bytes_of(&leaks),
+        origin_ns: origin_ns(layer),
+        peak_at_ns: peak.map(|peak| peak.alloc.time),
+        peak_gpu: peak.map(|peak| Gpu::of(layer, peak.alloc.device)),
+        peak_region: peak.and_then(|peak| names.region(peak.alloc.context)),
+        allocations: traced().count() as u64,
+        frees: freed().count() as u64,
+        tensors: selected.iter().any(|block| block.alloc.kind == MemoryKind::Tensor),
+        earlier_bytes: peak_bytes.saturating_sub(bytes_of(&live)),
+        live_at_peak: inquiry.list(live),
+        leaks: inquiry.list(leaks),
+        largest: largest.listing(|block| BlockRow {
+            bytes: block.alloc.bytes,
+            start_ns: block.alloc.time,
+            lifetime_ns: block.freed_at.map(|time| time - block.alloc.time),
+            kind: block.alloc.kind,
+            gpu: Gpu::of(layer, block.alloc.device),
+            site: names.site(block.alloc.context),
+        }),
+        churn: inquiry.list(churn),
+        curve_bytes: sampled(&usage.curve),
+    })
+}

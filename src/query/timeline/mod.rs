@@ -1,0 +1,3 @@
+//! Questions about when work ran, and what it waited for.
+
+pub mod gaps;
