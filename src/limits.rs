@@ -20,6 +20,14 @@ pub const COUNTERS_BYTES: usize = 640 << 20;
 pub const COLUMNS: usize = 100_000;
 /// A format that is read as one document (`.hatchet`), or one value in a database.
 pub const DOCUMENT_BYTES: usize = 256 << 20;
+/// Scopes inside each other in a `.hatchet`. The JSON parser stops at twice this depth.
+pub const TREE_DEPTH: usize = 63;
+/// The JSON values of a `.hatchet`, about ten for each kernel or scope. Real ones have thousands.
+pub const TREE_VALUES: usize = 5_000_000;
+/// The scopes around each kernel of a `.hatchet`, summed over its kernels.
+pub const TREE_SCOPES: usize = 20_000_000;
+/// The layers of a gdbg session. Real ones have up to ten.
+pub const LAYERS: usize = 1_000;
 /// How many times its own size an archive may expand. Real traces expand 10 to 100 times.
 pub const EXPANSION: u64 = 500;
 /// Archives are not held to [`EXPANSION`] below this size.

@@ -18,7 +18,16 @@ pub fn open_untrusted(path: &Path) -> Result<Connection> {
     let escaped: String = absolute.as_os_str().as_bytes().iter().map(escape).collect();
     let flags =
         OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let db = Connection::open_with_flags(format!("file://{escaped}?immutable=1"), flags)?;
+    hardened(Connection::open_with_flags(format!("file://{escaped}?immutable=1"), flags)?)
+}
+
+/// Moves the write-ahead log beside a private copy of a database into it.
+pub fn checkpoint(copy: &Path) -> Result<()> {
+    let db = hardened(Connection::open_with_flags(copy, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
+    Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+}
+
+fn hardened(db: Connection) -> Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;

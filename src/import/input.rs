@@ -1,6 +1,6 @@
 //! The bytes of a file or of standard input, with compression and text encodings taken off.
 
-use crate::error::problem;
+use crate::error::{Problem, problem};
 use crate::limits;
 use crate::progress::Progress;
 use crate::scratch::Scratch;
@@ -44,6 +44,25 @@ impl LocalFile {
     pub fn is_copy(&self) -> bool {
         self.copy.is_some()
     }
+
+    /// A SQLite file's last changes may still be in a log beside it. They are then applied to a copy,
+    /// since reading the log in place would write next to the original.
+    pub fn with_write_ahead_log(self) -> Result<Self> {
+        let log_of =
+            |database: &Path| PathBuf::from([database.as_os_str(), "-wal".as_ref()].join("".as_ref()));
+        let log = log_of(&self.path.canonicalize()?);
+        if !log.metadata().is_ok_and(|log| log.is_file() && log.len() > 0) {
+            return Ok(self);
+        }
+        let folder = Scratch::temporary()?;
+        let path = folder.file();
+        // Not `fs::copy`, which would pass on a read-only mode.
+        for (from, to) in [(&self.path, &path), (&log, &log_of(&path))] {
+            io::copy(&mut File::open(from)?, &mut File::create(to)?)?;
+        }
+        crate::sqlite::checkpoint(&path)?;
+        Ok(Self { path, copy: Some(folder) })
+    }
 }
 
 struct Counted {
@@ -77,7 +96,7 @@ impl Read for Expanding {
         if self.unpacked_bytes > allowed {
             let error =
                 limits::exceeded("the archive's expansion", format_args!("{} times", limits::EXPANSION));
-            return Err(io::Error::other(error.to_string()));
+            return Err(error.downcast::<Problem>().map_or_else(io::Error::other, io::Error::other));
         }
         Ok(count)
     }

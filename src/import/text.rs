@@ -7,6 +7,18 @@ use crate::model::Layer;
 use anyhow::Result;
 use std::io::Read;
 
+/// Whether there is a known table anywhere in the text, or Nsight Compute's log.
+pub fn is_known(source: impl Read) -> bool {
+    let (mut tables, mut log) = (Tables::new(source), ncu::Log::default());
+    while let Ok(Some(item)) = tables.read() {
+        match item {
+            Item::Other(line) => log.note(&line),
+            _ => return true,
+        }
+    }
+    log.has_failed()
+}
+
 pub fn read(source: impl Read) -> Result<Layer> {
     let (mut tables, mut log, mut is_nsys) = (Tables::new(source), ncu::Log::default(), false);
     while let Some(item) = tables.read()? {

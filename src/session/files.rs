@@ -1,23 +1,40 @@
 //! Imports several files at once. As many are in memory as there are cores, however many there are.
 
 use super::draft::{Draft, Prepared};
-use crate::import::{self, Imported, LocalFile, Trace};
+use crate::error::code_and_hint;
+use crate::import::{self, Folder, Imported, LocalFile, Trace};
+use crate::model::{Failure, Warning};
 use crate::progress::Progress;
 use crate::store::Session;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::sync_channel;
+use std::sync::{Mutex, PoisonError};
+
+/// The codes of the errors which say that a file is sound, but has no GPU work.
+const NO_WORK: [&str; 3] = ["no_kernels", "counters_denied", "not_a_trace"];
 
 enum Read {
     Layers(Vec<Prepared>, Trace),
     Database(LocalFile),
 }
 
-fn read(path: &Path, progress: &Progress) -> Result<Read> {
+struct Source {
+    path: PathBuf,
+    /// Whether it was found in a folder, and not named by the user.
+    is_found: bool,
+}
+
+/// `notes` are warnings about the import as a whole, which go with the first layer that is read.
+fn read(path: &Path, notes: &Mutex<Vec<Warning>>, progress: &Progress) -> Result<Read> {
     progress.stage("reading");
     Ok(match import::read(path, progress)? {
         Imported::Database(file) => Read::Database(file),
         Imported::Trace(mut trace) => {
+            for layer in &mut trace.layers {
+                layer.set_rank(layer.info.rank.or_else(|| import::rank_of(path)));
+                layer.info.warnings.append(&mut notes.lock().unwrap_or_else(PoisonError::into_inner));
+            }
             progress.stage("attributing");
             Read::Layers(
                 std::mem::take(&mut trace.layers).into_iter().map(Draft::prepare).collect::<Result<_>>()?,
@@ -42,25 +59,56 @@ fn add(draft: &mut Draft, path: &Path, read: Read) -> Result<()> {
     }
 }
 
-/// Adds the traces and sessions at `paths` to `draft`, in that order.
+/// The files at `paths`, with each folder's traces in its place, and what the folders had besides.
+fn sources(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<Warning>)> {
+    let (mut sources, mut notes) = (Vec::new(), Vec::new());
+    for path in paths {
+        if path.is_dir() {
+            let folder = Folder::read(path)?;
+            notes.extend(folder.warning());
+            sources.extend(folder.traces.into_iter().map(|path| Source { path, is_found: true }));
+        } else {
+            sources.push(Source { path: path.clone(), is_found: false });
+        }
+    }
+    Ok((sources, notes))
+}
+
+/// Adds the traces and sessions at `paths` to `draft`, in that order. A file in a folder that holds
+/// no GPU work is kept as a failure, as long as another does.
 pub fn import_files(draft: &mut Draft, paths: &[PathBuf]) -> Result<()> {
-    let bytes = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(paths.len());
+    let (sources, notes) = sources(paths)?;
+    let (sources, notes) = (&sources, &Mutex::new(notes));
+    let bytes = sources.iter().filter_map(|source| source.path.metadata().ok()).map(|file| file.len()).sum();
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(sources.len());
+    let mut without_work = Vec::new();
     Progress::during(bytes, |progress| {
         std::thread::scope(|scope| {
             let start = |worker| {
                 let (results, receiver) = sync_channel(0);
-                let mut own = paths.iter().skip(worker).step_by(workers);
-                scope
-                    .spawn(move || own.try_for_each(|path| results.send(read(path, progress)).map_err(drop)));
+                let mut own = sources.iter().skip(worker).step_by(workers);
+                scope.spawn(move || {
+                    own.try_for_each(|source| results.send(read(&source.path, notes, progress)).map_err(drop))
+                });
                 receiver
             };
             let receivers: Vec<_> = (0..workers).map(start).collect();
-            paths.iter().zip(receivers.iter().cycle()).try_for_each(|(path, receiver)| {
-                let read = receiver.recv()??;
+            sources.iter().zip(receivers.iter().cycle()).try_for_each(|(source, receiver)| {
+                let read = receiver.recv()?;
                 progress.stage("storing");
-                add(draft, path, read)
+                match read.and_then(|read| add(draft, &source.path, read)) {
+                    Err(error) if source.is_found && NO_WORK.contains(&code_and_hint(&error).0) => {
+                        without_work.push(error);
+                        Ok(())
+                    }
+                    outcome => outcome,
+                }
             })
         })
-    })
+    })?;
+    if without_work.len() == sources.len() {
+        return without_work.into_iter().next().map_or(Ok(()), Err);
+    }
+    let failure = |error| Failure { phase: "import".to_owned(), error: format!("{error:#}") };
+    without_work.into_iter().try_for_each(|error| draft.add_failure(&failure(error)))
 }

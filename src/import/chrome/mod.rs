@@ -12,6 +12,8 @@ mod scan;
 mod stream;
 mod window;
 
+pub use proton::METADATA_SCOPE;
+
 use super::builder::{Anomaly, Builder};
 use super::input::Input;
 use crate::model::{Layer, LayerInfo, Source, Warning};

@@ -29,6 +29,10 @@ impl Log {
         }
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.ran && (self.nothing_profiled || self.first_error.is_some())
+    }
+
     /// Why there is no table, if this is Nsight Compute's output at all.
     pub fn error(&self) -> Option<anyhow::Error> {
         let no_kernels = |message: &str, hint: &str| Some(problem("no_kernels", message, hint));

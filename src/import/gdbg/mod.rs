@@ -1,0 +1,146 @@
+//! The sessions of gdbg, versions 0.2 to 0.6. Their tables are this tool's views, with times as
+//! float microseconds and without launch calls.
+
+mod events;
+mod operators;
+mod rows;
+
+use super::Trace;
+use super::builder::Builder;
+use crate::error::problem;
+use crate::model::*;
+use crate::sqlite;
+use anyhow::Result;
+use rows::each_row;
+use rusqlite::Connection;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const WHAT: &str = "this gdbg session";
+const HINT: &str = "Record the program again with `dbg gpu collect -- COMMAND`.";
+
+pub fn is_session(db: &Connection) -> Result<bool> {
+    let has = |table, column: &str| anyhow::Ok(sqlite::columns(db, table)?.iter().any(|own| own == column));
+    Ok(has("launches", "duration_us")? && has("layers", "source")?)
+}
+
+struct Part {
+    info: LayerInfo,
+    builder: Builder,
+}
+
+/// The layers under construction, and which of them each of gdbg's goes to.
+struct Parts {
+    list: Vec<Part>,
+    by_id: FxHashMap<i64, usize>,
+    all_ns: Ns,
+}
+
+impl Parts {
+    /// Rows of no layer, or of one without kernels, go to the first.
+    fn position(&self, layer: Option<i64>) -> usize {
+        layer.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0)
+    }
+
+    fn builder(&mut self, layer: Option<i64>) -> &mut Builder {
+        let at = self.position(layer);
+        &mut self.list[at].builder
+    }
+
+    fn read(db: &Connection) -> Result<Self> {
+        let mut with_kernels = FxHashSet::default();
+        for table in ["launches", "metrics"] {
+            each_row(db, table, ["layer_id"], |[layer]| {
+                with_kernels.insert(layer.integer());
+                Ok(())
+            })?;
+        }
+        let mut parts = Self { list: Vec::new(), by_id: FxHashMap::default(), all_ns: 0 };
+        let mut last: FxHashMap<Source, usize> = FxHashMap::default();
+        let columns =
+            ["id", "source", "file", "collected_at", "command_used", "collection_secs", "target_hash"];
+        each_row(db, "layers", columns, |[id, source, file, collected_at, command, seconds, hash]| {
+            let Some(id) = id.integer().filter(|id| with_kernels.contains(&Some(*id))) else { return Ok(()) };
+            let source = source.text().and_then(|word| word.parse().ok()).unwrap_or(Source::Nsys);
+            // gdbg runs ncu once for each kernel. Other layers of one source are repeats.
+            let before = last.get(&source).copied();
+            if source != Source::Ncu || before.is_none() {
+                if parts.list.len() == crate::limits::LAYERS {
+                    return Err(crate::limits::exceeded("the number of layers", crate::limits::LAYERS));
+                }
+                let info = LayerInfo {
+                    run: before.map_or(1, |at| parts.list[at].info.run + 1),
+                    file: file.text(),
+                    // SQLite's own form of a time, in UTC.
+                    collected_at: collected_at.text().map(|at| {
+                        at.split_once(' ').map_or(at.clone(), |(day, time)| format!("{day}T{time}Z"))
+                    }),
+                    command: command.text(),
+                    collection_secs: seconds.real(),
+                    target_hash: hash.text(),
+                    ..LayerInfo::new(source)
+                };
+                last.insert(source, parts.list.len());
+                parts.list.push(Part { info, builder: Builder::default() });
+            }
+            parts.by_id.extend(last.get(&source).map(|at| (id, *at)));
+            Ok(())
+        })?;
+        if parts.list.is_empty() {
+            parts.list.push(Part { info: LayerInfo::new(Source::Nsys), builder: Builder::default() });
+        }
+        Ok(parts)
+    }
+}
+
+pub fn read(db: &Connection) -> Result<Trace> {
+    let mut trace = Trace::default();
+    each_row(db, "meta", ["key", "value"], |[key, value]| {
+        trace.meta.extend(key.text().zip(value.text().filter(|value| !value.is_empty())));
+        Ok(())
+    })?;
+    each_row(db, "failures", ["phase", "error"], |[phase, error]| {
+        trace.failures.push(Failure {
+            phase: phase.text().unwrap_or_default(),
+            error: error.text().unwrap_or_default(),
+        });
+        Ok(())
+    })?;
+    let mut parts = Parts::read(db)?;
+    let owners = operators::read(db, &mut parts)?;
+    events::read(db, &mut parts, &owners)?;
+
+    let device = trace.meta.iter().find(|(key, _)| key == "device").map(|(_, name)| name.clone());
+    let mut refusal = None;
+    for Part { info, mut builder } in parts.list {
+        builder.gpu.known_devices.insert(0, Device { name: device.clone(), ..Device::default() });
+        let phase = info.source.to_string();
+        match builder.finish(info, WHAT, HINT) {
+            Ok(layer) => trace.layers.push(with_caveat(layer)),
+            Err(error) => {
+                trace.failures.push(Failure { phase, error: error.to_string() });
+                refusal = Some(error);
+            }
+        }
+    }
+    match (refusal.filter(|_| trace.layers.is_empty()), &trace.failures[..]) {
+        (None, _) => Ok(trace),
+        (Some(_), [Failure { phase, error }, _, ..]) => {
+            let cause = error.lines().next().unwrap_or_default();
+            Err(problem(
+                "no_kernels",
+                format!("{WHAT} holds no GPU kernels. Its {phase} phase failed: {cause}"),
+                HINT,
+            ))
+        }
+        (Some(error), _) => Err(error),
+    }
+}
+
+fn with_caveat(mut layer: Layer) -> Layer {
+    if layer.info.coverage.ranges > 0 {
+        let message =
+            "gdbg kept no launch calls, so work counts for the regions that were open while it ran.";
+        layer.info.warnings.push(Warning::new("no_launch_call", message));
+    }
+    layer
+}
