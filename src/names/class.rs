@@ -10,13 +10,13 @@ const RULES: &[(Class, &[&str])] = &[
     (Class::Foreach, &["_foreach_", "multi_tensor_apply"]),
     (Class::Random, &["_random_", "curand", "philox", "dropout"]),
     (Class::Copy, &["_elementwise_copy_", "catarray"]),
-    (Class::Elementwise, &["_elementwise_", "_triton_poi_", "_loop_", "_wrapped_", "pointwise"]),
+    (Class::Elementwise, &["_elementwise_", "_triton_poi_", "_loop_", "_wrapped_", "pointwise", "rotary"]),
     (Class::Attention, &["attention", "attn", "sdpa", "fmha", "_flash", "compute_dot_do_o", "convert_dq"]),
     (
         Class::Conv,
         &[
             "_conv_", "conv1d", "conv2d", "conv3d", "convol", "fprop", "dgrad", "wgrad", "winograd",
-            "scudnn", "im2col",
+            "scudnn", "2col", "col2im",
         ],
     ),
     (
@@ -52,7 +52,7 @@ const RULES: &[(Class, &[&str])] = &[
         ],
     ),
     (Class::Softmax, &["softmax", "nll_loss", "cross_entropy"]),
-    (Class::Pool, &["pool"]),
+    (Class::Pool, &["pool_", "pooling", "pool1d", "pool2d", "pool3d"]),
     (Class::Sort, &["sort", "topk", "devicescan", "_scan_", "uniquebykey"]),
     (Class::Fft, &["fft"]),
     (Class::Index, &["index", "gather", "scatter", "embedding"]),

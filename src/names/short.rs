@@ -6,20 +6,22 @@ use super::signature::{Signature, Token, without_namespaces};
 const ARGUMENTS_WIDTH: usize = 28;
 
 /// PyTorch functions that only drive a loop, and the word that stands for them.
-const DRIVERS: [(&str, &str); 9] = [
+const DRIVERS: [(&str, &str); 11] = [
     ("elementwise_kernel", "elementwise"),
     ("vectorized_elementwise_kernel", "elementwise"),
     ("vectorized_templated_elementwise_kernel", "elementwise"),
     ("unrolled_elementwise_kernel", "elementwise"),
     ("elementwise_kernel_with_index", "elementwise"),
+    ("elementwise_kernel_manual_unroll", "elementwise"),
+    ("_scatter_gather_elementwise_kernel", "indexed"),
     ("index_elementwise_kernel", "indexed"),
     ("distribution_elementwise_grid_stride_kernel", "random"),
     ("reduce_kernel", "reduce"),
     ("multi_tensor_apply_kernel", "foreach"),
 ];
 
-/// CUTLASS entry points, whose first template argument is the kernel.
-const WRAPPERS: [&str; 3] = ["Kernel", "Kernel2", "device_kernel"];
+/// Entry points of CUTLASS and Composable Kernel, whose first named template argument is the kernel.
+const WRAPPERS: [&str; 4] = ["Kernel", "Kernel2", "device_kernel", "kentry"];
 
 /// Words of an identifier that say nothing about what it does.
 const FILLER: [&str; 12] =
@@ -147,10 +149,14 @@ fn spell_arguments(arguments: &[Token]) -> String {
     text
 }
 
-/// Sixteen-bit types win, since `float` beside them is what they are accumulated in, and `int` is mostly an index.
+/// Sixteen-bit types win, since `float` beside them is what they are accumulated in, `bool` is mostly a mask,
+/// and `int` mostly an index.
 fn element_of(arguments: &[&str], lambda_parameters: &[&str]) -> Option<&'static str> {
     let types = arguments.iter().chain(lambda_parameters).filter_map(|word| element_type(word));
-    types.filter(|name| *name != "i32").min_by_key(|name| !name.ends_with("16"))
+    let is_int_functor = || arguments.windows(2).any(|pair| pair[0].contains("Functor") && pair[1] == "int");
+    let element =
+        types.filter(|name| *name != "i32").min_by_key(|name| (!name.ends_with("16"), *name == "bool"));
+    element.or_else(|| is_int_functor().then_some("i32"))
 }
 
 pub fn short_name(signature: &Signature, full_name: &str) -> String {
@@ -170,16 +176,18 @@ pub fn short_name(signature: &Signature, full_name: &str) -> String {
     if let Some(((_, word), what)) = driver.and_then(|driver| Some((driver, driven(&arguments)?))) {
         return typed(format!("{word} {what}"));
     }
-    if let (true, Some(Token::Word(inner))) = (WRAPPERS.contains(&function), arguments.first()) {
-        return (*inner).to_owned();
+    let inner = words(&arguments).into_iter().find(|word| !is_plumbing(word));
+    if let Some(inner) = inner.filter(|_| WRAPPERS.contains(&function)) {
+        return inner.to_owned();
     }
     if let Some((owner, number)) = lambda_owner(&arguments) {
         return format!("{function}<{owner}#{number}>");
     }
-    // `cutlass::gemvx::kernel<...>` says more with its namespace.
+    // `cutlass::gemvx::kernel<...>` says more with its namespace, or where a tool dropped that, with its parameter type.
     let namespace = signature.words().take_while(|word| *word != function).last();
-    let function = match namespace {
-        Some(namespace) if function.eq_ignore_ascii_case("kernel") => format!("{namespace}::{function}"),
+    let function = match (namespace, inner) {
+        (Some(namespace), _) if function.eq_ignore_ascii_case("kernel") => format!("{namespace}::{function}"),
+        (None, Some(inner)) if function.eq_ignore_ascii_case("kernel") => format!("{inner} {function}"),
         _ => function.to_owned(),
     };
     match spell_arguments(&arguments) {

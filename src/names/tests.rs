@@ -44,6 +44,33 @@ fn short_names_say_what_the_innermost_functor_does() {
             "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
             Class::Comm,
         ),
+        (
+            "void at::elementwise_kernel_manual_unroll<128, 4, at::gpu_kernel_impl<at::direct_copy_kernel_cuda(at::It&)::{lambda(long)#1}>(at::It&)::{lambda(int, bool)#1}>(int)",
+            "elementwise copy i64",
+            Class::Copy,
+        ),
+        (
+            "void at::elementwise_kernel<128, at::where_kernel_impl(at::It&)::{lambda(bool, float, float)#1}>(int)",
+            "elementwise where f32",
+            Class::Elementwise,
+        ),
+        (
+            "void at::vectorized_elementwise_kernel<4, at::FillFunctor<int>, std::array<char*, 1> >(int)",
+            "elementwise fill i32",
+            Class::Elementwise,
+        ),
+        (
+            "void at::_scatter_gather_elementwise_kernel<128, 4, at::_cuda_scatter_gather_internal_kernel<false>::operator()(long)::{lambda(int)#1}>(int)",
+            "indexed scatter_gather",
+            Class::Index,
+        ),
+        (
+            "enable_if<!T7, void>::type kernel<int, __nv_bfloat16, cublasGemvParamsEx<int, float>>(T13)",
+            "cublasGemvParamsEx kernel bf16",
+            Class::Matmul,
+        ),
+        ("void ck_tile::kentry<1, ck_tile::Rmsnorm2dFwd<float> >(int)", "Rmsnorm2dFwd", Class::Norm),
+        ("permute_pooled_embs_kernel(float*)", "permute_pooled_embs_kernel", Class::Copy),
         ("fusion.12", "fusion.12", Class::Other),
     ] {
         let kernel = describe(name);
