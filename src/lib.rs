@@ -6,6 +6,8 @@
 mod analysis;
 mod attribute;
 mod cli;
+mod collect;
+mod diff;
 mod error;
 mod export;
 mod history;

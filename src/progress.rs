@@ -8,6 +8,11 @@ use std::time::Duration;
 /// Work shorter than this finishes before anyone wonders about it.
 const PATIENCE: Duration = Duration::from_millis(400);
 
+/// Says which of several long steps begins. If standard error is closed, nobody is waiting to hear it.
+pub fn announce(step: &str) {
+    drop(std::io::Write::write_all(&mut std::io::stderr(), format!("dbg gpu: {step}\n").as_bytes()));
+}
+
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
 

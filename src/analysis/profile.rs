@@ -58,6 +58,8 @@ pub struct Row {
     pub count: f64,
     pub ns: f64,
     pub bytes: f64,
+    /// The blocks of all its launches, which tell a larger problem from a slower card.
+    pub blocks: f64,
     /// The order of its first execution among the rows.
     pub position: u32,
     /// Where it was launched. Their times add up to `ns`.
@@ -87,6 +89,7 @@ fn blank_rows(layer: &Layer) -> (Vec<Row>, Table<VariantId, usize>) {
                 count: 0.0,
                 ns: 0.0,
                 bytes: 0.0,
+                blocks: 0.0,
                 position: u32::MAX,
                 places: Vec::new(),
             });
@@ -119,6 +122,8 @@ fn rows(layer: &Layer, mask: &Mask, units: f64) -> Vec<Row> {
         rows[at].count += count;
         rows[at].ns += ns;
         rows[at].bytes += count * layer.activity(tally.variant).bytes().unwrap_or(0) as f64;
+        rows[at].blocks +=
+            count * layer.activity(tally.variant).shape().and_then(Shape::blocks).unwrap_or(0) as f64;
         let regions = paths[tally.context].iter().map(|label| names[*label]).collect();
         *places.entry((at, regions, layer.operator_at(tally.context))).or_default() += ns;
     }
@@ -151,10 +156,26 @@ fn rows(layer: &Layer, mask: &Mask, units: f64) -> Vec<Row> {
             .unwrap_or(row.ns / units);
         let scale = if row.ns > 0.0 { ns / row.ns } else { 0.0 };
         row.places.iter_mut().for_each(|place| place.ns *= scale);
-        (row.ns, row.count, row.bytes) = (ns, row.count / units, row.bytes / units);
+        (row.ns, row.count, row.bytes, row.blocks) =
+            (ns, row.count / units, row.bytes / units, row.blocks / units);
     }
     rows.retain(|row| row.count > 0.0);
     rows
+}
+
+/// A benchmark samples for as long as it needs, so each kernel stands as its median launch.
+fn median_launches(layer: &Layer, mask: &Mask) -> Measures {
+    let (mut rows, row_of) = blank_rows(layer);
+    let mut durations = vec![Vec::new(); rows.len()];
+    for work in mask.work(layer).filter(|work| layer.kernel_of(work.variant).is_some()) {
+        durations[row_of[work.variant]].push(work.duration as f64);
+    }
+    for ((row, own), position) in rows.iter_mut().zip(durations).zip(0..) {
+        (row.ns, row.count, row.position) =
+            median(own).map_or((0.0, 0.0, position), |ns| (ns, 1.0, position));
+    }
+    rows.retain(|row| row.count > 0.0);
+    Measures { rows, host: None }
 }
 
 impl Profile {
@@ -188,6 +209,9 @@ impl Profile {
             rows: rows(layer, &whole, 1.0),
             host: has_host.then(|| host(judged.total_ns(), vec![syncs])),
         };
+        let is_bench = layer.info.source == Source::Bench;
+        let (per_step, total) =
+            if is_bench { (None, median_launches(layer, &whole)) } else { (per_step, total) };
         Self {
             source: layer.info.source,
             rank: layer.info.rank,
@@ -195,7 +219,7 @@ impl Profile {
             gpus: layer.gpu_models(),
             host_inflated: layer.info.host_inflated,
             losses: layer.info.warnings.iter().filter(|warning| warning.is_loss()).cloned().collect(),
-            peak_bytes: memory::usage(layer, mask).peak.map(|peak| peak.0),
+            peak_bytes: memory::usage(layer, mask).peak.map(|peak| peak.0).filter(|_| !is_bench),
             steps: overview.steps.clone(),
             per_step,
             total,

@@ -1,5 +1,7 @@
 //! Arguments and exit status. Each group of commands has a file; none holds logic.
 
+mod collect;
+mod diff;
 mod help;
 mod live;
 mod options;
@@ -41,6 +43,11 @@ enum Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Collect(collect::CollectCommand),
+    /// Say whether a change made the program slower, and why
+    #[command(visible_alias = "regressions")]
+    Diff(Box<diff::Diff>),
+    #[command(flatten)]
     Sessions(sessions::SessionCommand),
     #[command(flatten)]
     Query(queries::QueryCommand),
@@ -55,6 +62,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<Status> {
         match self {
+            Self::Collect(command) => command.run(),
+            Self::Diff(diff) => diff.run(),
             Self::Sessions(command) => command.run(),
             Self::Query(command) => command.run(),
             Self::Live(command) => command.run(),
@@ -87,6 +96,11 @@ fn parse() -> Result<Command> {
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+/// A reader that has left (`| head`) is no error, and does not change the exit status.
+fn unless_pipe_closed(written: Result<()>) -> Result<()> {
+    written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
 pub fn run() -> ExitCode {

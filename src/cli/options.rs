@@ -28,6 +28,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn new(format: Format, limit: Option<usize>) -> Self {
+        Self { format, json: false, limit }
+    }
+
     pub fn format(&self) -> Format {
         if self.json { Format::Json } else { self.format }
     }
@@ -38,10 +42,8 @@ impl Output {
         self.limit.or(default).filter(|limit| *limit > 0)
     }
 
-    /// A reader that has left (`| head`) is no error, and does not change the exit status.
     fn print_with(&self, report: &impl Report, remarks: &Remarks) -> Result<()> {
-        render::print(report, self.format(), remarks)
-            .or_else(|error| if super::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+        super::unless_pipe_closed(render::print(report, self.format(), remarks))
     }
 
     pub fn print(&self, report: &impl Report, warnings: Vec<Warning>) -> Result<()> {

@@ -2,10 +2,11 @@
 
 use super::Status;
 use super::options::{Output, Saving};
+use crate::diff::Side;
 use crate::query::{Selection, sessions::sessions, summary::summary};
 use crate::render::Done;
 use crate::session::{self, Draft};
-use crate::store::Catalogue;
+use crate::store::{Catalogue, SESSION_SUFFIX, SUMMARY_SUFFIX};
 use anyhow::Result;
 use clap::Subcommand;
 use std::path::PathBuf;
@@ -33,6 +34,9 @@ pub enum SessionCommand {
     #[command(after_help = "Examples:\n  dbg gpu save before\n  dbg gpu save main --summary --force")]
     Save {
         name: String,
+        /// Write only what `diff` needs, as a small NAME.gpu.json that can be committed
+        #[arg(long)]
+        summary: bool,
         /// Replace what has that name
         #[arg(long)]
         force: bool,
@@ -76,10 +80,24 @@ impl SessionCommand {
                 session::import_files(&mut draft, &files)?;
                 output.answer(&draft.publish(&catalogue, &destination)?, Selection::default(), summary)?;
             }
-            Self::Save { name, force, session, output } => {
-                catalogue.check_free(&name, crate::store::SESSION_SUFFIX, force)?;
+            Self::Save { name, summary, force, session, output } => {
+                let path = catalogue.check_free(
+                    &name,
+                    if summary { SUMMARY_SUFFIX } else { SESSION_SUFFIX },
+                    force,
+                )?;
                 let session = session::resolve(&catalogue, session.as_deref())?;
-                let path = catalogue.save(&session, &name, force)?.display().to_string();
+                match summary {
+                    true => catalogue.write(
+                        &path,
+                        Side::of_session(&session, &Selection::default())?
+                            .into_baseline()
+                            .to_json()?
+                            .as_bytes(),
+                    )?,
+                    false => catalogue.save(&session, &name, force)?,
+                }
+                let path = path.display().to_string();
                 output.print(
                     &Done { message: format!("Saved {} as {name}: {path}", session.name), path: Some(path) },
                     Vec::new(),

@@ -2,7 +2,9 @@
 //! format has one place where text is made harmless, and everything passes through it.
 
 mod basics;
+mod check;
 mod csv;
+mod diff;
 mod findings;
 pub mod html;
 mod live;
@@ -13,6 +15,7 @@ mod summary;
 mod terminal;
 
 pub use basics::Done;
+pub use diff::{ShownDiff, junit};
 pub use page::{Page, Table, Tone};
 pub use terminal::{Terminal, elided, harmless};
 

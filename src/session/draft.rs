@@ -149,3 +149,9 @@ impl Draft {
 
 /// A layer with everything derived.
 pub struct Prepared(Layer);
+
+impl Prepared {
+    pub fn layer(&self) -> &Layer {
+        &self.0
+    }
+}

@@ -178,7 +178,7 @@ impl Catalogue {
         Session::open(&latest, save.map_or(LATEST, |save| save.0))
     }
 
-    pub fn save(&self, session: &Session, name: &str, force: bool) -> Result<PathBuf> {
+    pub fn save(&self, session: &Session, name: &str, force: bool) -> Result<()> {
         let (scratch, _lock) = (self.scratch()?, self.lock()?);
         let path = self.check_free(name, SESSION_SUFFIX, force)?;
         let save = || -> Result<()> {
@@ -194,8 +194,7 @@ impl Catalogue {
             session.copy_to(&scratch.file())?;
             Ok(Self::seal(&scratch.file()).and_then(|()| fs::rename(scratch.file(), &path))?)
         };
-        save().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
+        save().with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Removes the session of this name, or else the summary. Returns whether there was either.

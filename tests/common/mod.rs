@@ -47,7 +47,8 @@ impl Run {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("not JSON: {}\n{}", self.stdout, self.stderr))
     }
 }
 
@@ -86,7 +87,8 @@ impl Sandbox {
     /// `words` is what follows `dbg gpu`, quoted as for a shell. Sessions go to `store`, temporary files to `tmp`.
     pub fn command(&self, words: &str) -> Command {
         // DBG_BINARY lets a test program run on another machine than it was built on.
-        let mut command = Command::new(std::env::var_os("DBG_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dbg").into()));
+        let mut command =
+            Command::new(std::env::var_os("DBG_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dbg").into()));
         command.arg("gpu").args(shlex::split(words).unwrap()).current_dir(self.0.path());
         command.env("DBG_GPU_DIR", self.path("store")).env("TMPDIR", self.path("tmp")).env_remove("COLUMNS");
         command

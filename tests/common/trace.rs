@@ -21,7 +21,15 @@ pub struct Trace {
 impl Trace {
     /// On a card with 100 SMs.
     pub fn new() -> Self {
-        Self { events: Vec::new(), gpu: "Test GPU".into(), rank: None, thread: PID, device: 0, stream: 7, blocks: 1000 }
+        Self {
+            events: Vec::new(),
+            gpu: "Test GPU".into(),
+            rank: None,
+            thread: PID,
+            device: 0,
+            stream: 7,
+            blocks: 1000,
+        }
     }
 
     pub fn host(&mut self, category: &str, name: &str, start: f64, duration: f64, args: Value) -> &mut Self {
@@ -44,10 +52,16 @@ impl Trace {
     }
 
     /// Work whose launch call, of 1 us, began at `call`.
-    fn work(&mut self, [category, name, api]: [&str; 3], [call, start, duration]: [f64; 3], mut args: Value) -> &mut Self {
+    fn work(
+        &mut self,
+        [category, name, api]: [&str; 3],
+        [call, start, duration]: [f64; 3],
+        mut args: Value,
+    ) -> &mut Self {
         let correlation = self.events.len() + 1;
         self.host("cuda_runtime", api, call, 1.0, json!({"correlation": correlation}));
-        (args["correlation"], args["device"], args["stream"]) = (correlation.into(), self.device.into(), self.stream.into());
+        (args["correlation"], args["device"], args["stream"]) =
+            (correlation.into(), self.device.into(), self.stream.into());
         let (ts, pid, tid) = (ORIGIN_US + start, self.device, self.stream);
         self.events.push(json!({"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": duration, "args": args}));
         self
@@ -60,7 +74,11 @@ impl Trace {
 
     /// `route` is as in Kineto's names: `HtoD (Pageable -> Device)`.
     pub fn copy(&mut self, route: &str, bytes: u64, call: f64, start: f64, duration: f64) -> &mut Self {
-        self.work(["gpu_memcpy", &format!("Memcpy {route}"), "cudaMemcpyAsync"], [call, start, duration], json!({"bytes": bytes}))
+        self.work(
+            ["gpu_memcpy", &format!("Memcpy {route}"), "cudaMemcpyAsync"],
+            [call, start, duration],
+            json!({"bytes": bytes}),
+        )
     }
 
     /// An allocation, or with negative `bytes` a release.

@@ -1,0 +1,126 @@
+//! `collect` and `check`.
+
+use super::Status;
+use super::options::{Output, Saving};
+use crate::collect::{self, Collector, Plan, Profiler, ProfilerApi, Window};
+use crate::error::problem;
+use crate::query::{Inquiry, Need, Selection, summary::summary};
+use crate::render::{self, Format};
+use crate::session::{self, Draft};
+use crate::store::{Catalogue, Depth, LATEST};
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use std::ffi::OsString;
+use std::time::Duration;
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or_else(|| "give a number of seconds".to_owned())
+}
+
+#[derive(Args)]
+pub struct Collect {
+    /// The program and its arguments. A .py file runs under the active Python; a .cu file is compiled first
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Also record PyTorch operators and their shapes, in the same run (slows the host down)
+    #[arg(long)]
+    ops: bool,
+    /// Up to three runs: the timeline, PyTorch's operators and stacks, and ncu's counters
+    #[arg(long)]
+    deep: bool,
+    /// Record with this tool instead (may be repeated: a run each). ncu first records a timeline, unless --add has one
+    #[arg(long, value_name = "TOOL", value_delimiter = ',')]
+    with: Vec<Profiler>,
+    /// Run the program N times, so that `diff` can use their spread
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeat: u32,
+    /// Start recording this long after the command starts
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = ["with", "deep"])]
+    delay: Option<Duration>,
+    /// Stop recording after this long; the program runs on
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = ["with", "deep"])]
+    duration: Option<Duration>,
+    /// What to make of cudaProfilerStart and cudaProfilerStop
+    #[arg(long, value_enum, value_name = "MODE", default_value_t)]
+    profiler_api: ProfilerApi,
+    #[command(flatten)]
+    saving: Saving,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Subcommand)]
+pub enum CollectCommand {
+    /// Record a program in one run, and print its summary
+    #[command(after_help = "Examples:
+  dbg gpu collect -- python train.py --steps 20
+  dbg gpu collect --ops --save before -- python train.py
+  dbg gpu collect --add --with ncu -- ./app
+  srun dbg gpu collect --save 'job-{rank}' --delay 60 --duration 5 -- python train.py")]
+    Collect(Box<Collect>),
+    /// Say what this machine has for recording, and how to get what it lacks
+    #[command(after_help = "Example:\n  dbg gpu check")]
+    Check(Output),
+}
+
+impl Collect {
+    fn run(self) -> Result<Status> {
+        let (catalogue, mut destination) = (Catalogue::locate()?, self.saving.destination());
+        if let Some(name) = destination.save.as_mut().filter(|name| name.contains("{rank}")) {
+            let no_rank = || {
+                problem(
+                    "no_rank",
+                    "--save has {rank}, but no launcher has set a rank",
+                    "Start dbg under srun, mpirun or torchrun, or set RANK.",
+                )
+            };
+            *name =
+                name.replace("{rank}", &collect::rank_from_environment().ok_or_else(no_rank)?.to_string());
+        }
+        destination.check(&catalogue)?;
+        let wants_ncu = self.with.contains(&Profiler::Ncu);
+        let plan = Plan {
+            repeat: self.repeat,
+            ops: self.ops,
+            deep: self.deep,
+            with: self.with,
+            window: Window { delay: self.delay, duration: self.duration, profiler_api: self.profiler_api },
+            keep_stdout_clean: self.output.format() != Format::Table,
+        };
+        let mut draft = Draft::new(&catalogue, true)?;
+        let mut collector = Collector::new(&self.command, plan, || catalogue.scratch())?;
+        if destination.add && wants_ncu {
+            let base = session::resolve(&catalogue, Some(LATEST))?;
+            let inquiry = Inquiry::new(&base, Selection::default(), None);
+            if inquiry.has(Need::Timeline) {
+                collector.use_timeline(&inquiry.data(Need::Timeline, Depth::Events)?.layer);
+            }
+        }
+        let session = collector.collect(&mut draft).and_then(|()| draft.publish(&catalogue, &destination));
+        match (
+            session.and_then(|session| self.output.answer(&session, Selection::default(), summary)),
+            collector.exit.status,
+        ) {
+            (Err(error), 0) => return Err(error),
+            (Err(error), _) => render::print_error(&error, self.output.format()),
+            (Ok(()), _) => {}
+        }
+        Ok(Status::Target(collector.exit.status))
+    }
+}
+
+impl CollectCommand {
+    pub fn run(self) -> Result<Status> {
+        match self {
+            Self::Collect(collect) => collect.run(),
+            Self::Check(output) => {
+                let checkup = collect::check();
+                output.print(&checkup, Vec::new())?;
+                Ok(if checkup.can_record { Status::Fine } else { Status::Failed })
+            }
+        }
+    }
+}

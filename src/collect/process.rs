@@ -1,0 +1,85 @@
+//! Starts the target with its own standard streams, and waits for it.
+
+use super::Plan;
+use super::signals::Relay;
+use super::target::Target;
+use super::workspace::Workspace;
+use crate::error::problem;
+use crate::model::Warning;
+use anyhow::Result;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
+
+/// How the target ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Exit {
+    /// As a shell gives it: 128 + n after signal n.
+    pub status: u8,
+    signal: Option<i32>,
+    /// Whether we were asked to stop while it ran.
+    pub was_interrupted: bool,
+}
+
+impl Exit {
+    pub fn is_fine(&self) -> bool {
+        self.status == 0 && !self.was_interrupted
+    }
+
+    /// "exited with status 3"
+    pub fn phrase(&self) -> String {
+        match self.signal {
+            Some(signal) => format!("was ended by signal {signal}"),
+            None if self.status == 0 && self.was_interrupted => "was interrupted".to_owned(),
+            None => format!("exited with status {}", self.status),
+        }
+    }
+
+    pub fn warning(&self) -> Option<Warning> {
+        (!self.is_fine()).then(|| {
+            Warning::new(
+                "target_failed",
+                format!("The target {}. What it did until then is kept.", self.phrase()),
+            )
+        })
+    }
+}
+
+/// One run of the target.
+pub struct Job<'a> {
+    pub target: &'a Target,
+    pub workspace: &'a Workspace,
+    /// For this run's output.
+    pub folder: &'a Path,
+    pub plan: &'a Plan,
+}
+
+impl Job<'_> {
+    /// The target's command, after the words of a tool that wraps it.
+    pub fn command(&self, wrapper: Vec<OsString>) -> Command {
+        let words = [wrapper, self.target.words.clone()].concat();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        if self.plan.keep_stdout_clean {
+            command.stdout(std::io::stderr());
+        }
+        command
+    }
+
+    pub fn run(&self, mut command: Command) -> Result<Exit> {
+        let relay = Relay::install();
+        let mut child = command.spawn().map_err(|error| {
+            let message = format!("cannot run {}: {error}", command.get_program().display());
+            problem(
+                "cannot_run",
+                message,
+                "Check that it is an executable file, and that its interpreter exists.",
+            )
+        })?;
+        relay.aim_at(child.id());
+        let ended = child.wait()?;
+        let status = ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
+        Ok(Exit { status, signal: ended.signal(), was_interrupted: relay.was_interrupted() })
+    }
+}

@@ -1,0 +1,188 @@
+"""Imported at start-up by every Python process that `dbg gpu collect` runs, through PYTHONPATH.
+
+It waits for the script to import torch, and never starts CUDA itself: the script may yet fork or set
+CUDA_VISIBLE_DEVICES. Whatever goes wrong in here becomes a note for dbg, and never reaches the script.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False  # Importing typing would slow down the start of every Python process.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+MODE = os.environ.get("DBG_GPU_HOOK", "")
+FOLDER = os.environ.get("DBG_GPU_HOOK_FOLDER", "")
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
+
+
+def note(code: str, message: str) -> None:
+    try:
+        with open(os.path.join(FOLDER, code + ".note"), "w", encoding="utf-8") as file:
+            file.write(message)
+    except OSError:
+        pass  # The run is over, or the disk is full.
+
+
+def guarded(action: Callable[[], object]) -> None:
+    try:
+        action()
+    except Exception as error:
+        note("python_hook_failed", f"The Python hook for {MODE} failed: {error!r}.")
+
+
+def output_stem() -> str:
+    """Where this process writes its profile. dbg reads the rank from the name."""
+    rank = next((os.environ[name] for name in RANK_VARIABLES if os.environ.get(name, "").isdigit()), "none")
+    return os.path.join(FOLDER, f"{rank}-{os.getpid()}")
+
+
+def at_own_exit(action: Callable[[], object]) -> None:
+    """Runs also after an exception or sys.exit, but not in a forked child."""
+    pid = os.getpid()
+    atexit.register(lambda: guarded(action) if os.getpid() == pid else None)
+
+
+def before_call(owner: Any, name: str, action: Callable[[Any], None]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        guarded(lambda: action(self))
+        return original(self, *args, **kwargs)
+
+    setattr(owner, name, wrapper)
+
+
+def before_own_profiler(torch: Any, action: Callable[[bool], None]) -> None:
+    """Calls `action` when the script starts a profiler, with whether that one wants CUPTI."""
+    profilers = torch.autograd.profiler
+    before_call(profilers.profile, "_prepare_trace", lambda _: action(True))
+    before_call(profilers.emit_nvtx, "__enter__", lambda own: action(False) if own.enabled else None)
+
+
+def explain_empty_trace(wants_cupti: bool) -> None:
+    if wants_cupti:
+        note(
+            "own_profiler",
+            "The script ran torch.profiler itself. Only one profiler at a time gets GPU events, so the script's own "
+            "trace has none; this session has them all. Run the script without dbg to get its own trace.",
+        )
+
+
+def watch(torch: Any) -> None:
+    before_own_profiler(torch, explain_empty_trace)
+
+
+def emit_operators(torch: Any) -> None:
+    """One NVTX range per operator, with its input shapes."""
+    if not torch.backends.cuda.is_built():
+        return
+    emitters = [torch.autograd.profiler.emit_nvtx(record_shapes=True)]
+
+    def without_cuda(action: Callable[[], object]) -> None:
+        # Entering and leaving would synchronise, which starts CUDA.
+        synchronize, torch.cuda.synchronize = torch.cuda.synchronize, lambda *_: None
+        try:
+            action()
+        finally:
+            torch.cuda.synchronize = synchronize
+
+    def give_way(wants_cupti: bool) -> None:
+        explain_empty_trace(wants_cupti)
+        if emitters:
+            without_cuda(lambda: emitters.pop().__exit__(None, None, None))
+            note("operators_cut_short", "Operator names end where the script started its own profiler.")
+
+    without_cuda(emitters[0].__enter__)
+    before_own_profiler(torch, give_way)
+
+
+def run_torch_profiler(torch: Any) -> None:
+    running: list[Any] = []
+
+    def finish() -> None:
+        if running:
+            profiler = running.pop()
+            profiler.stop()
+            profiler.export_chrome_trace(output_stem() + ".json")
+
+    def give_way(_wants_cupti: bool) -> None:
+        if running:
+            finish()
+            note("operators_cut_short", "This layer ends where the script started its own profiler.")
+
+    def start() -> None:
+        profiler = torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True)
+        profiler.start()
+        running.append(profiler)
+        at_own_exit(finish)
+
+    before_own_profiler(torch, give_way)
+    torch.cuda._lazy_call(lambda: guarded(start))
+
+
+def run_proton(torch: Any) -> None:
+    def start() -> None:
+        proton = importlib.import_module("triton.profiler")
+        session = proton.start(output_stem())
+        at_own_exit(lambda: proton.finalize(session))
+
+    torch.cuda._lazy_call(lambda: guarded(start))
+
+
+HOOKS: dict[str, Callable[[Any], None]] = {
+    "watch": watch,
+    "ops": emit_operators,
+    "torch": run_torch_profiler,
+    "proton": run_proton,
+}
+
+
+class TorchFinder:
+    """Finds torch as the other finders would, and has the hook run once it is imported."""
+
+    def __init__(self) -> None:
+        self.is_searching = False
+
+    def find_spec(self, name: str, _path: Any = None, _target: Any = None) -> Any:
+        if name != "torch" or self.is_searching:
+            return None
+        self.is_searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self.is_searching = False
+        if spec is not None and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_hook(module: Any) -> None:
+                execute(module)
+                guarded(lambda: HOOKS[MODE](module))
+
+            loader.exec_module = execute_and_hook
+        return spec
+
+
+def run_shadowed_sitecustomize() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if spec is not None and spec.loader is not None:
+        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if MODE in HOOKS:
+    finder: Any = TorchFinder()
+    sys.meta_path.insert(0, finder)
+run_shadowed_sitecustomize()

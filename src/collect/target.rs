@@ -1,0 +1,105 @@
+//! The command to record. A `.py` file runs under the active Python, and a `.cu` file is compiled first.
+
+use super::workspace::Workspace;
+use crate::error::problem;
+use crate::toolkit::{Tool, find_program};
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub struct Target {
+    /// The program and its arguments.
+    pub words: Vec<OsString>,
+    /// The file that the first word stands for.
+    pub program: PathBuf,
+    /// As the user typed it.
+    pub display: String,
+    /// The programs and scripts that the command names. Their content is the target's identity.
+    code: Vec<PathBuf>,
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
+}
+
+fn compile(source: &Path, workspace: &Workspace) -> Result<PathBuf> {
+    let (nvcc, binary) = (Tool::Nvcc.find()?, workspace.path().join("target"));
+    let mut command = Command::new(&nvcc);
+    command.args(["-O2", "-lineinfo", "-arch=native", "-o"]).arg(&binary).arg(std::path::absolute(source)?);
+    let output = command
+        .current_dir(workspace.path())
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {}", nvcc.display()))?;
+    if !output.status.success() {
+        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end().to_owned();
+        let hint =
+            "Fix the source, or compile it yourself with the flags that it needs and record the binary.";
+        return Err(problem(
+            "compile_failed",
+            format!("{} does not compile:\n{log}", source.display()),
+            hint,
+        ));
+    }
+    Ok(binary)
+}
+
+impl Target {
+    pub fn prepare(command: &[OsString], workspace: &Workspace) -> Result<Self> {
+        let (first, arguments) = command.split_first().context("the command is empty")?;
+        let (named, typed) =
+            (Path::new(first), command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>());
+        let is_source = named.is_file() && has_extension(named, &["py", "cu"]);
+        let file = if is_source { Some(named.to_owned()) } else { find_program(first) }.ok_or_else(|| {
+            let hint = if named.is_file() {
+                format!("Write it as ./{}.", named.display())
+            } else {
+                "Check the name and PATH.".to_owned()
+            };
+            problem("no_such_command", format!("there is no command {}", named.display()), hint)
+        })?;
+        let (program, start): (PathBuf, Vec<OsString>) = match is_source {
+            true if has_extension(named, &["cu"]) => {
+                compile(named, workspace).map(|binary| (binary.clone(), vec![binary.into()]))?
+            }
+            true => Tool::Python.find().map(|python| (python.clone(), vec![python.into(), first.clone()]))?,
+            false => (file.clone(), vec![first.clone()]),
+        };
+        // Other files may be data or the program's own output, which change without the program changing.
+        let is_code = |path: &PathBuf| {
+            path.metadata().is_ok_and(|file| {
+                let is_binary =
+                    file.permissions().mode() & 0o111 != 0 && path.extension().is_none_or(|own| own == "out");
+                file.is_file() && (is_binary || has_extension(path, &["py", "sh", "jl"]))
+            })
+        };
+        Ok(Self {
+            words: [&start, arguments].concat(),
+            program,
+            display: typed
+                .iter()
+                .map(|word| if word.contains(' ') { format!("'{word}'") } else { word.to_string() })
+                .collect::<Vec<_>>()
+                .join(" "),
+            code: std::iter::once(file)
+                .filter(|file| file.is_file())
+                .chain(arguments.iter().map(PathBuf::from).filter(is_code))
+                .collect(),
+        })
+    }
+
+    pub fn hash(&self) -> Result<String> {
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+        // A program may be executable without being readable.
+        for mut file in self.code.iter().filter_map(|path| std::fs::File::open(path).ok()) {
+            while let count @ 1.. = file.read(&mut buffer).context("cannot read the target")? {
+                hasher.update(&buffer[..count]);
+            }
+        }
+        Ok(hasher.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect())
+    }
+}

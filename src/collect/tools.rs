@@ -1,0 +1,169 @@
+//! A run under another profiler, whose result is then imported.
+
+use super::hottest::Hottest;
+use super::process::{Exit, Job};
+use super::python::{self, Hook};
+use super::{Run, workspace};
+use crate::error::problem;
+use crate::import::{self, Imported};
+use crate::model::{Layer, Warning};
+use crate::progress::Progress;
+use crate::toolkit::Tool;
+use anyhow::Result;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// In the order in which they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Profiler {
+    /// Nsight Systems' timeline
+    Nsys,
+    /// torch.profiler: operators, Python stacks and tensor memory
+    Torch,
+    /// Triton Proton's totals per scope
+    Proton,
+    /// Nsight Compute's counters for the hottest kernels of the timeline
+    Ncu,
+}
+
+impl Profiler {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nsys => "nsys",
+            Self::Torch => "torch",
+            Self::Proton => "proton",
+            Self::Ncu => "ncu",
+        }
+    }
+}
+
+const NSYS_FLAGS: [&str; 8] = [
+    "profile",
+    "--trace=cuda,nvtx",
+    "--sample=none",
+    "--cpuctxsw=none",
+    "--cuda-graph-trace=node",
+    "--cuda-memory-usage=true",
+    "--force-overwrite=true",
+    "-o",
+];
+/// Without `--clock-control none`, ncu would lock the card's clocks.
+const NCU_FLAGS: [&str; 7] =
+    ["--clock-control", "none", "--target-processes", "all", "--set", "full", "--force-overwrite"];
+
+fn words(tool: PathBuf, flags: &[&str]) -> Vec<OsString> {
+    std::iter::once(tool.into()).chain(flags.iter().map(OsString::from)).collect()
+}
+
+fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
+    let mut words = words(Tool::Ncu.find()?, &NCU_FLAGS);
+    let hottest = hottest.filter(|hottest| !hottest.invocations.is_empty());
+    let hottest = hottest.ok_or_else(|| {
+        problem(
+            "no_data",
+            "there is no timeline to choose kernels from",
+            "Get `dbg gpu collect` to work first.",
+        )
+    })?;
+    let base = if hottest.are_mangled { "mangled" } else { "function" };
+    words.extend(["--kernel-name-base", base, "--kernel-id", &hottest.kernel_id()].map(OsString::from));
+    words.extend([
+        "--log-file".into(),
+        job.folder.join("ncu.log").into(),
+        "--export".into(),
+        job.folder.join("report").into(),
+    ]);
+    Ok(words)
+}
+
+pub fn record(profiler: Profiler, job: &Job, hottest: Option<&Hottest>) -> Result<Run> {
+    let (wrapper, hook, extensions): (_, _, &[&str]) = match profiler {
+        Profiler::Nsys => {
+            let wrapper =
+                [words(Tool::Nsys.find()?, &NSYS_FLAGS), vec![job.folder.join("report").into()]].concat();
+            (wrapper, job.plan.ops.then_some(Hook::Operators), &["nsys-rep", "qdrep"])
+        }
+        Profiler::Ncu => (ncu_words(job, hottest)?, None, &["ncu-rep", "ncu-repz"]),
+        Profiler::Torch => (Vec::new(), Some(Hook::TorchProfiler), &["json"]),
+        Profiler::Proton => (Vec::new(), Some(Hook::Proton), &["hatchet"]),
+    };
+    let mut command = job.command(wrapper);
+    if let Some(hook) = hook {
+        python::install(hook, job, &mut command)?;
+    }
+    let exit = job.run(command)?;
+    Ok(Run { exit, layers: layers(profiler, job, extensions, exit) })
+}
+
+/// The hook names its files `RANK-PID`.
+fn rank_in_name(path: &Path) -> Option<u32> {
+    path.file_name()?.to_str()?.split('-').next()?.parse().ok()
+}
+
+fn layers(profiler: Profiler, job: &Job, extensions: &[&str], exit: Exit) -> Result<Vec<Layer>> {
+    let (mut layers, mut refusal) = (Vec::<Layer>::new(), None);
+    for path in extensions
+        .iter()
+        .map(|extension| workspace::files_with_extension(job.folder, extension))
+        .collect::<Result<Vec<_>>>()?
+        .concat()
+    {
+        match Progress::during(path.metadata()?.len(), |progress| import::read(&path, progress)) {
+            Ok(Imported::Trace(trace)) => layers.extend(trace.layers.into_iter().map(|mut layer| {
+                layer.set_rank(rank_in_name(&path).or(layer.info.rank));
+                layer
+            })),
+            Ok(Imported::Database(_)) => {
+                refusal = Some(import::not_a_trace("the tool wrote an unknown database"))
+            }
+            Err(error) => refusal = Some(error),
+        }
+    }
+    // Several processes without ranks are parts of one run, and must not pass for repeats of it.
+    if layers.len() > 1 && layers.iter().all(|layer| layer.info.rank.is_none()) {
+        layers.iter_mut().zip(0..).for_each(|(layer, rank)| layer.set_rank(Some(rank)));
+    }
+    let notes = python::notes(job)?;
+    let Some(first) = layers.first_mut() else {
+        return Err(refusal.unwrap_or_else(|| no_result(profiler, job, exit, &notes)));
+    };
+    let partial =
+        refusal.map(|error| Warning::new("process_missing", format!("One process gave nothing: {error:#}")));
+    first.info.warnings.extend(notes.into_iter().chain(partial));
+    Ok(layers)
+}
+
+/// Why a tool left no file.
+fn no_result(profiler: Profiler, job: &Job, exit: Exit, notes: &[Warning]) -> anyhow::Error {
+    let log = std::fs::read(job.folder.join("ncu.log"))
+        .map(|log| String::from_utf8_lossy(&log).into_owned())
+        .unwrap_or_default();
+    if log.contains("ERR_NVGPUCTRPERM") {
+        return problem(
+            "counters_closed",
+            "the GPU's counters are closed to this user (ERR_NVGPUCTRPERM)",
+            super::check::OPEN_COUNTERS,
+        );
+    }
+    let complaints =
+        log.lines().filter(|line| line.starts_with("==ERROR==") || line.contains("No kernels")).take(3);
+    let causes: String = complaints
+        .chain(notes.iter().map(|note| note.message.as_str()))
+        .map(|line| format!(" {line}"))
+        .collect();
+    let hint = match profiler {
+        Profiler::Nsys if job.folder.join("report.qdstrm").exists() => {
+            "nsys could not finish its report. Install libdw (libdw1 on Debian and Ubuntu)."
+        }
+        Profiler::Nsys | Profiler::Ncu => "Run `dbg gpu check`, and see what the tool printed above.",
+        Profiler::Torch | Profiler::Proton => {
+            "It needs a Python program that uses torch on the GPU and ends without being killed."
+        }
+    };
+    problem(
+        "tool_failed",
+        format!("{} left no result; the command {}.{causes}", profiler.name(), exit.phrase())
+            .trim_end_matches('.'),
+        hint,
+    )
+}

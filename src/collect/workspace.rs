@@ -1,0 +1,59 @@
+//! The private folder that holds the recorder's library, the Python hook and each run's output.
+
+use crate::scratch::Scratch;
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so"));
+const PYTHON_HOOK: &str = include_str!("sitecustomize.py");
+
+pub struct Workspace(Scratch);
+
+/// Nothing can be loaded from a file system that is mounted `noexec`, as /tmp is on hardened machines.
+#[allow(unsafe_code)]
+fn allows_execution(folder: &Path) -> bool {
+    let Ok(path) = std::ffi::CString::new(folder.as_os_str().as_encoded_bytes()) else { return false };
+    // SAFETY: `statvfs` is plain data, for which zeros are valid, and the call only fills it in.
+    unsafe {
+        let mut file_system: libc::statvfs = std::mem::zeroed();
+        libc::statvfs(path.as_ptr(), &mut file_system) != 0 || file_system.f_flag & libc::ST_NOEXEC == 0
+    }
+}
+
+impl Workspace {
+    pub fn new(fallback: impl FnOnce() -> Result<Scratch>) -> Result<Self> {
+        let workspace =
+            Self(if allows_execution(&std::env::temp_dir()) { Scratch::temporary()? } else { fallback()? });
+        let write = || {
+            std::fs::write(workspace.recorder(), RECORDER)?;
+            std::fs::create_dir(workspace.python_path())?;
+            std::fs::write(workspace.python_path().join("sitecustomize.py"), PYTHON_HOOK)
+        };
+        write().with_context(|| format!("cannot write in {}", workspace.path().display()))?;
+        Ok(workspace)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn recorder(&self) -> PathBuf {
+        self.path().join("libdbg_gpu_recorder.so")
+    }
+
+    pub fn python_path(&self) -> PathBuf {
+        self.path().join("python")
+    }
+
+    pub fn new_run(&self) -> Result<Scratch> {
+        Scratch::within(self.path())
+    }
+}
+
+/// The files that a run left in its folder, in order of their names.
+pub fn files_with_extension(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|own| own == extension));
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,155 @@
+//! The gate's settings, from `gate.toml` and the command line.
+
+use crate::error::problem;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Deserializer};
+use std::path::Path;
+
+/// Between runs of one program on one card, kernel time stays within about half a percent.
+const THRESHOLD_PCT: f64 = 2.0;
+/// On a second card of the same model, a small kernel can be 7% slower with nothing changed.
+const MIN_SHARE_PCT: f64 = 0.5;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub threshold: Option<Percent>,
+    min_share: Option<Percent>,
+    pub ignore: Vec<String>,
+    pub kernel: Vec<Rule>,
+    pub region: Vec<Rule>,
+    pub budget: Budget,
+    /// From the command line only.
+    #[serde(skip)]
+    pub force: bool,
+}
+
+/// Kernels or regions with `name` in their name are judged by this rule, and not by the general one.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    pub threshold: Option<Percent>,
+    pub budget: Option<Time>,
+    #[serde(default)]
+    pub ignore: bool,
+}
+
+impl Rule {
+    /// A budget alone is a check beside the general rule.
+    pub fn replaces_general_rule(&self) -> bool {
+        self.ignore || self.threshold.is_some()
+    }
+}
+
+/// Ceilings on the new side, per steady step.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub gpu_time: Option<Time>,
+    pub step_time: Option<Time>,
+    pub peak_memory: Option<Size>,
+    pub transfer_bytes: Option<Size>,
+    pub launches: Option<u64>,
+    pub syncs: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Percent(pub f64);
+
+impl TryFrom<f64> for Percent {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        (value.is_finite() && value >= 0.0).then_some(Self(value)).ok_or("a percentage must be 0 or more")
+    }
+}
+
+impl std::str::FromStr for Percent {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim_end_matches('%').parse::<f64>().map_err(|_| "give a percentage, such as 2.5")?.try_into()
+    }
+}
+
+/// Nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Time(pub f64);
+
+/// Bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub f64);
+
+fn quantity<'de, D: Deserializer<'de>>(from: D, units: &[(&str, f64)]) -> Result<f64, D::Error> {
+    let value = toml::Value::deserialize(from)?;
+    let read = |text: &str| {
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+        let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+        units.iter().find(|(name, _)| *name == unit.trim()).map(|(_, factor)| number * factor)
+    };
+    let names: Vec<&str> = units.iter().map(|(name, _)| *name).collect();
+    value.as_str().and_then(read).ok_or_else(|| {
+        serde::de::Error::custom(format!("write a number and one of {} in quotes", names.join(", ")))
+    })
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        quantity(from, &[("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9)]).map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let binary = [("KiB", 1024.0), ("MiB", 1024_f64.powi(2)), ("GiB", 1024_f64.powi(3))];
+        quantity(from, &[[("B", 1.0), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9)].as_slice(), &binary].concat())
+            .map(Self)
+    }
+}
+
+impl Config {
+    /// Reads `path`, or else the catalogue's `gate.toml` if it has one.
+    pub fn load(path: Option<&Path>, catalogue: &crate::store::Catalogue) -> Result<Self> {
+        let usual = catalogue.folder.join("gate.toml");
+        let Some(path) = path.or(Some(usual.as_path()).filter(|usual| usual.exists())) else {
+            return Ok(Self::default());
+        };
+        let text =
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let invalid = |why: String| {
+            problem(
+                "bad_config",
+                format!("{} is not valid: {}", path.display(), why.trim_end()),
+                "docs/gate.md lists the keys.",
+            )
+        };
+        let config: Self = toml::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| invalid(error.to_string()))?;
+        match config
+            .kernel
+            .iter()
+            .chain(&config.region)
+            .find(|rule| !rule.replaces_general_rule() && rule.budget.is_none())
+        {
+            Some(rule) => {
+                Err(invalid(format!("the rule for {:?} has no threshold, budget or ignore", rule.name)))
+            }
+            None => Ok(config),
+        }
+    }
+
+    pub fn threshold(&self) -> f64 {
+        self.threshold.map_or(THRESHOLD_PCT, |percent| percent.0)
+    }
+
+    pub fn min_share(&self) -> f64 {
+        self.min_share.map_or(MIN_SHARE_PCT, |percent| percent.0)
+    }
+
+    /// Whether going from `before` to `after` is a move by the threshold.
+    pub fn has_moved(&self, before: f64, after: f64) -> bool {
+        after != before && (after - before).abs() >= self.threshold() / 100.0 * before
+    }
+}

@@ -1,0 +1,125 @@
+//! What makes two sides incomparable.
+
+use super::pair::Pair;
+use super::{Basis, Config, Side};
+use crate::model::{Source, Warning};
+use crate::units::percent;
+use std::collections::BTreeSet;
+
+/// Even a rewrite keeps some of a program's kernels; two programs share only a library's small ones.
+const SHARED_PCT: f64 = 20.0;
+/// Fewer kernels than this can move together by chance, or for one cause in the code.
+const FEWEST_FOR_CLOCKS: usize = 5;
+/// The share of kernel time that must have moved by the same factor.
+const TOGETHER: f64 = 0.8;
+/// Factors are the same within a kernel's own noise, or a quarter of the move.
+const SAME_FACTOR: f64 = 0.015;
+
+pub fn reasons(sides: [&Side; 2], pairs: &[Pair], basis: Basis, config: &Config) -> Vec<Warning> {
+    let mut reasons: Vec<Warning> =
+        [other_gpu(sides), other_kind(sides), other_program(sides, pairs)].into_iter().flatten().collect();
+    for side in sides {
+        // The missing end of a killed run is outside its steady steps.
+        let mut losses = side
+            .profiles()
+            .flat_map(|profile| &profile.losses)
+            .filter(|loss| loss.code != "cut_short" || basis != Basis::Step);
+        reasons.extend(losses.next().map(|loss| {
+            Warning::new("lost_records", format!("{} has lost records: {}", side.name, loss.message))
+        }));
+        if side.meta.get("status").is_some_and(|status| status == "failed") {
+            reasons.push(Warning::new(
+                "failed_run",
+                format!("the program failed while {} was recorded.", side.name),
+            ));
+        }
+    }
+    if reasons.is_empty() {
+        reasons.extend(other_clocks(pairs, config));
+    }
+    reasons
+}
+
+fn other_gpu(sides: [&Side; 2]) -> Option<Warning> {
+    let [before, after] = sides.map(|side| {
+        side.profiles().flat_map(|profile| profile.gpus.iter().cloned()).collect::<BTreeSet<_>>()
+    });
+    let list = |models: &BTreeSet<String>| models.iter().cloned().collect::<Vec<_>>().join(" and ");
+    let message = format!("they ran on different GPUs: {} against {}.", list(&before), list(&after));
+    (!before.is_empty() && !after.is_empty() && before != after).then(|| Warning::new("other_gpu", message))
+}
+
+fn other_kind(sides: [&Side; 2]) -> Option<Warning> {
+    let [before, after] = sides.map(|side| match side.first().source {
+        Source::Ncu => "times from counter replay",
+        Source::Bench => "a benchmark of single kernels",
+        _ => "a timeline",
+    });
+    (before != after).then(|| {
+        Warning::new(
+            "other_source",
+            format!("one holds {before} and the other {after}, which measure different things."),
+        )
+    })
+}
+
+fn other_program(sides: [&Side; 2], pairs: &[Pair]) -> Option<Warning> {
+    let is_same_command =
+        sides[0].first().command.is_some() && sides[0].first().command == sides[1].first().command;
+    let stem = |name: &str| name.split(|c: char| !c.is_alphabetic()).next().map(str::to_owned);
+    // A renamed kernel is the same program's only where more than its position says so.
+    let is_shared = |pair: &Pair| {
+        pair.before.zip(pair.after).is_some_and(|(before, after)| {
+            !pair.is_renamed
+                || stem(&before.row.short_name) == stem(&after.row.short_name)
+                || after.places.keys().any(|(regions, operator)| !regions.is_empty() || operator.is_some())
+        })
+    };
+    let kernels = || pairs.iter().filter(|pair| !pair.shown.row.is_transfer);
+    let shared = |side: usize| {
+        100.0 * kernels().filter(|pair| is_shared(pair)).map(|pair| pair.ns()[side]).sum::<f64>()
+            / kernels().map(|pair| pair.ns()[side]).sum::<f64>()
+    };
+    let shared_pct = shared(0).max(shared(1));
+    let message = format!(
+        "they seem to be different programs: the kernels that they share take {} of the time.",
+        percent(shared_pct.abs())
+    );
+    (shared_pct < SHARED_PCT && !is_same_command).then(|| Warning::new("other_program", message))
+}
+
+fn other_clocks(pairs: &[Pair], config: &Config) -> Option<Warning> {
+    let kernels = || {
+        pairs
+            .iter()
+            .filter(|pair| pair.shown.row.class.is_some_and(|class| class != crate::model::Class::Comm))
+    };
+    let all_ns: f64 = kernels().map(|pair| pair.ns()[0]).sum();
+    let is_same_work = |pair: &&Pair| {
+        [pair.both(|a| a.count), pair.both(|a| a.blocks)]
+            .iter()
+            .all(|[before, after]| (after - before).abs() <= 0.01 * before)
+    };
+    let weighty = kernels()
+        .filter(is_same_work)
+        .map(Pair::ns)
+        .filter(|[before, _]| *before > 0.0 && 100.0 * before >= config.min_share() * all_ns);
+    let moved: Vec<(f64, f64)> = weighty
+        .filter(|[before, after]| config.has_moved(*before, *after))
+        .map(|[before, after]| (after / before, before))
+        .collect();
+    let factor = crate::stats::median(moved.iter().map(|kernel| kernel.0))?;
+    let together: Vec<f64> = moved
+        .iter()
+        .filter(|kernel| (kernel.0 - factor).abs() <= SAME_FACTOR.max((factor - 1.0).abs() / 4.0))
+        .map(|kernel| kernel.1)
+        .collect();
+    let message = format!(
+        "{} kernels all got {} {} on the same work. That is the card's clocks or power, not the code.",
+        together.len(),
+        percent(100.0 * (factor - 1.0).abs()),
+        if factor > 1.0 { "slower" } else { "faster" }
+    );
+    (together.len() >= FEWEST_FOR_CLOCKS && together.iter().sum::<f64>() >= TOGETHER * all_ns)
+        .then(|| Warning::new("other_clocks", message))
+}

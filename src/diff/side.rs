@@ -1,0 +1,119 @@
+//! One side of a comparison: the profiles of a session, a trace or a summary baseline.
+
+use super::Baseline;
+use crate::analysis::mask::Filter;
+use crate::analysis::profile::Profile;
+use crate::attribute::StepChoice;
+use crate::error::problem;
+use crate::model::Warning;
+use crate::query::{Inquiry, Need, Selection};
+use crate::session;
+use crate::store::{Catalogue, Session};
+use anyhow::Result;
+use std::collections::BTreeMap;
+
+pub struct Side {
+    pub name: String,
+    pub meta: BTreeMap<String, String>,
+    /// Each run's profile of each rank. Neither list is empty.
+    pub runs: Vec<Vec<Profile>>,
+    /// `focus` and `ignore`, which apply to a profile's rows, so that they serve summaries too.
+    pub(super) names: Filter,
+    warnings: Vec<Warning>,
+}
+
+fn name_filter(selection: &Selection) -> Filter {
+    Filter {
+        focus: selection.filter.focus.clone(),
+        ignore: selection.filter.ignore.clone(),
+        ..Filter::default()
+    }
+}
+
+impl Side {
+    pub fn open(catalogue: &Catalogue, reference: &str, selection: &Selection) -> Result<Self> {
+        let path = session::locate(catalogue, reference)?;
+        match Baseline::is_at(&path) {
+            true => Self::of_baseline(Baseline::read(&path)?, reference, selection),
+            false => Self::of_session(&session::resolve(catalogue, Some(reference))?, selection),
+        }
+    }
+
+    pub fn of_session(session: &Session, selection: &Selection) -> Result<Self> {
+        let filter = Filter { focus: Vec::new(), ignore: Vec::new(), ..selection.filter.clone() };
+        let inquiry = Inquiry::new(session, Selection { filter, ..selection.clone() }, None);
+        let layers = inquiry.all_runs(inquiry.best_source(Need::Totals)?);
+        layers.iter().for_each(|stored| inquiry.pass_on_warnings(stored));
+        let runs = layers
+            .chunk_by(|a, b| a.info.run == b.info.run)
+            .map(|run| run.iter().map(|stored| inquiry.profile(stored)).collect());
+        let runs = runs.collect::<Result<_>>()?;
+        let (name, meta) = (session.name.clone(), session.meta.clone());
+        Self { name, meta, runs, names: name_filter(selection), warnings: inquiry.take_warnings() }
+            .of_run(selection.run)
+    }
+
+    fn of_baseline(
+        Baseline { meta, mut runs, .. }: Baseline,
+        name: &str,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let unserved = [
+            ("--region", selection.filter.region.is_some()),
+            ("--device", selection.filter.device.is_some()),
+            ("--step or --skip", selection.steps != StepChoice::default()),
+            ("--source", selection.source.is_some_and(|source| source != runs[0][0].source)),
+        ];
+        if let Some((flag, _)) = unserved.into_iter().find(|(_, is_given)| *is_given) {
+            let hint = "Compare against the full session. For regions, a [[region]] rule in gate.toml works on summaries too.";
+            return Err(problem(
+                "summary_only",
+                format!("{name} is a summary baseline, which cannot serve {flag}"),
+                hint,
+            ));
+        }
+        runs.iter_mut().for_each(|run| {
+            run.retain(|profile| selection.rank.is_none_or(|rank| rank == profile.rank.unwrap_or(0)))
+        });
+        if runs.iter().any(Vec::is_empty) {
+            return Err(problem("no_data", format!("{name} lacks that rank"), "Leave out --rank."));
+        }
+        Self { name: name.to_owned(), meta, runs, names: name_filter(selection), warnings: Vec::new() }
+            .of_run(selection.run)
+    }
+
+    fn of_run(mut self, run: Option<u32>) -> Result<Self> {
+        match run.map(|run| run as usize) {
+            None => {}
+            Some(run) if (1..=self.runs.len()).contains(&run) => {
+                self.runs = vec![self.runs.swap_remove(run - 1)]
+            }
+            Some(run) => {
+                return Err(problem(
+                    "no_data",
+                    format!("{} has no run {run}", self.name),
+                    format!("Its runs are 1 to {}.", self.runs.len()),
+                ));
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn into_baseline(self) -> Baseline {
+        Baseline::new(self.meta, self.runs)
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = &Profile> + Clone {
+        self.runs.iter().flatten()
+    }
+
+    pub(super) fn first(&self) -> &Profile {
+        &self.runs[0][0]
+    }
+
+    pub(super) fn labelled_warnings(&self) -> impl Iterator<Item = Warning> {
+        self.warnings
+            .iter()
+            .map(|warning| Warning::new(&warning.code, format!("{}: {}", self.name, warning.message)))
+    }
+}

@@ -1,0 +1,195 @@
+//! Receives NVTX ranges directly, and not through CUPTI. NVTX may start before CUDA does, which is
+//! too early to choose a libcupti; and CUPTI would keep every range's name for good.
+
+use crate::format::tag;
+use crate::guarded;
+use crate::os::c_text;
+use crate::recorder::Recorder;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub type GetExportTable = unsafe extern "C" fn(u32) -> *const Callbacks;
+
+#[repr(C)]
+pub struct Callbacks {
+    size: usize,
+    get_module_table: unsafe extern "C" fn(u32, *mut *mut *mut *const c_void, *mut u32) -> c_int,
+}
+
+/// The start of `nvtxEventAttributes_t`.
+#[repr(C)]
+struct Attributes {
+    other_fields: [u64; 4],
+    message_type: u32,
+    message: *const c_void,
+}
+
+const CALLBACKS_TABLE: u32 = 1;
+const CORE_MODULE: u32 = 1;
+const DOMAIN_MODULE: u32 = 5;
+/// Set in the id of a range whose start was not recorded.
+const UNRECORDED: u64 = 1 << 63;
+
+static RANGE_IDS: AtomicU64 = AtomicU64::new(1);
+
+thread_local! {
+    /// For each domain, whether each range that this thread has open was recorded.
+    static OPEN: RefCell<BTreeMap<u64, Vec<bool>>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// One way in which NVTX passes a name.
+trait Name: Copy {
+    /// # Safety
+    /// `self` must be an argument of the NVTX call that is running.
+    unsafe fn bytes<'a>(self) -> Cow<'a, [u8]>;
+}
+
+impl Name for *const c_char {
+    unsafe fn bytes<'a>(self) -> Cow<'a, [u8]> {
+        // SAFETY: NVTX's narrow names are C strings.
+        unsafe { c_text(self) }.into()
+    }
+}
+
+impl Name for *const u32 {
+    unsafe fn bytes<'a>(self) -> Cow<'a, [u8]> {
+        // SAFETY: NVTX's wide names are terminated strings of wchar_t, which is UTF-32 on Linux.
+        let codes = (0..)
+            .take_while(|_| !self.is_null())
+            .map(|at| unsafe { *self.add(at) })
+            .take_while(|code| *code != 0);
+        codes.map(|code| char::from_u32(code).unwrap_or('?')).collect::<String>().into_bytes().into()
+    }
+}
+
+impl Name for *const Attributes {
+    unsafe fn bytes<'a>(self) -> Cow<'a, [u8]> {
+        // SAFETY: the type says what the message is. A registered string's handle is the C string that `register` made.
+        unsafe {
+            match self.as_ref().map(|attributes| (attributes.message_type, attributes.message)) {
+                Some((1 | 3, text)) => text.cast::<c_char>().bytes(),
+                Some((2, text)) => text.cast::<u32>().bytes(),
+                _ => Cow::Borrowed(b""),
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn domain_push<N: Name>(domain: u64, name: N) -> c_int {
+    guarded(0, || {
+        let recorder = Recorder::get()?;
+        let is_recorded = recorder.is_recording();
+        if is_recorded {
+            // SAFETY: `name` is this call's argument.
+            recorder.mark(tag::PUSH, domain, &unsafe { name.bytes() });
+        }
+        let depth = OPEN.try_with(|open| {
+            let mut open = open.try_borrow_mut().ok()?;
+            let stack = open.entry(domain).or_default();
+            stack.push(is_recorded);
+            Some(stack.len() as c_int - 1)
+        });
+        depth.ok()?
+    })
+}
+
+extern "C" fn domain_pop(domain: u64) -> c_int {
+    guarded(-1, || {
+        let popped = OPEN.try_with(|open| {
+            let mut open = open.try_borrow_mut().ok()?;
+            let stack = open.get_mut(&domain)?;
+            Some((stack.pop()?, stack.len() as c_int))
+        });
+        let (was_recorded, depth) = popped.ok()??;
+        if was_recorded {
+            Recorder::get()?.mark(tag::POP, domain, b"");
+        }
+        Some(depth)
+    })
+}
+
+unsafe extern "C" fn start<N: Name>(name: N) -> u64 {
+    guarded(UNRECORDED, || {
+        let (recorder, id) =
+            (Recorder::get().filter(|recorder| recorder.is_recording())?, RANGE_IDS.fetch_add(1, Relaxed));
+        // SAFETY: `name` is this call's argument.
+        recorder.mark(tag::RANGE_START, id, &unsafe { name.bytes() });
+        Some(id)
+    })
+}
+
+extern "C" fn end(id: u64) {
+    guarded((), || {
+        Recorder::get()
+            .filter(|_| id & UNRECORDED == 0)
+            .map(|recorder| recorder.mark(tag::RANGE_END, id, b""))
+    });
+}
+
+unsafe extern "C" fn push<N: Name>(name: N) -> c_int {
+    // SAFETY: the same call, in the default domain.
+    unsafe { domain_push(0, name) }
+}
+
+extern "C" fn pop() -> c_int {
+    domain_pop(0)
+}
+
+unsafe extern "C" fn domain_start<N: Name>(_domain: u64, name: N) -> u64 {
+    // SAFETY: the same call; ids are unique across domains.
+    unsafe { start(name) }
+}
+
+extern "C" fn domain_end(_domain: u64, id: u64) {
+    end(id);
+}
+
+/// The handle of a string or a domain is its name as a C string, kept once for the life of the process.
+unsafe extern "C" fn create_domain<N: Name>(name: N) -> *const c_char {
+    guarded(std::ptr::null(), || {
+        // SAFETY: `name` is this call's argument.
+        Some(Recorder::get()?.keep(CString::new(unsafe { name.bytes() }).ok()?))
+    })
+}
+
+unsafe extern "C" fn register<N: Name>(_domain: u64, name: N) -> *const c_char {
+    // SAFETY: the same work.
+    unsafe { create_domain(name) }
+}
+
+/// Puts our functions into one copy of NVTX. It makes no-ops of those that are left out.
+///
+/// # Safety
+/// `export_table` must be NVTX's `GetExportTable`.
+pub unsafe fn attach(export_table: GetExportTable) -> Option<()> {
+    type Narrow = *const c_char;
+    type Wide = *const u32;
+    type Full = *const Attributes;
+    macro_rules! by_id {
+        ($($id:literal => $function:expr),+) => { &[$(($id, $function as *const c_void)),+][..] };
+    }
+    let core = by_id![4 => start::<Full>, 5 => start::<Narrow>, 6 => start::<Wide>, 7 => end, 8 => push::<Full>, 9 => push::<Narrow>, 10 => push::<Wide>, 11 => pop];
+    let domains = by_id![
+        2 => domain_start::<Full>, 3 => domain_end, 4 => domain_push::<Full>, 5 => domain_pop, 10 => register::<Narrow>,
+        11 => register::<Wide>, 12 => create_domain::<Narrow>, 13 => create_domain::<Wide>
+    ];
+    // SAFETY: a module's table holds, for each id up to `last`, null or the address of NVTX's pointer to that function.
+    unsafe {
+        let callbacks = export_table(CALLBACKS_TABLE).as_ref()?;
+        for (module, functions) in [(CORE_MODULE, core), (DOMAIN_MODULE, domains)] {
+            let (mut table, mut last) = (std::ptr::null_mut(), 0);
+            if (callbacks.get_module_table)(module, &mut table, &mut last) == 0 || table.is_null() {
+                continue;
+            }
+            for (id, function) in functions.iter().filter(|(id, _)| *id <= last as usize) {
+                if let Some(slot) = (*table.add(*id)).as_mut() {
+                    *slot = *function;
+                }
+            }
+        }
+    }
+    Some(())
+}

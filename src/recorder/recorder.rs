@@ -1,0 +1,262 @@
+//! The recorder's state in one process, and its life: start, timer, window and exit.
+
+use crate::activity::Encoder;
+use crate::cupti::{self, Cupti};
+use crate::format::{self, header, put_record, tag};
+use crate::spool::Spool;
+use crate::{guarded, os};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::{CString, c_char, c_void};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+/// CUPTI delivers a buffer at the flush after its last kernel ends, so a killed target loses about two of these.
+const FLUSH_PERIOD: Duration = Duration::from_millis(100);
+/// About 4,000 launches with their calls.
+const BUFFER_BYTES: usize = 1 << 20;
+/// Ranges are written by their own thread once this many bytes wait, which bounds memory without a timer.
+const MOST_PENDING_BYTES: usize = 4 << 20;
+
+/// Null in a forked child, which must not touch its parent's locks, threads or CUPTI.
+static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(std::ptr::null_mut());
+static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// This thread's id, and the recorder under which it was looked up: a fork changes both.
+    static THREAD: Cell<(*const Recorder, u64)> = const { Cell::new((std::ptr::null(), 0)) };
+}
+
+/// What decides whether to record.
+struct Window {
+    from: u64,
+    until: u64,
+    /// What the program last asked for through the profiler API.
+    is_wanted: bool,
+    has_asked: bool,
+    /// What CUPTI was last told.
+    is_on: bool,
+}
+
+pub struct Recorder {
+    spool: Mutex<Spool>,
+    /// NVTX records that are not written yet.
+    marks: Mutex<Vec<u8>>,
+    encoder: Mutex<Encoder>,
+    kept: Mutex<BTreeSet<CString>>,
+    cupti: OnceLock<Option<Cupti>>,
+    window: Mutex<Window>,
+    is_recording: AtomicBool,
+    /// Held during a flush. True once the process has begun to exit.
+    has_exited: Mutex<bool>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn profiler_api_is(mode: &str) -> bool {
+    std::env::var(format::PROFILER_API_VARIABLE).is_ok_and(|value| value == mode)
+}
+
+impl Window {
+    fn is_open(&self) -> bool {
+        self.is_wanted && (self.from..self.until).contains(&os::unix_ns())
+    }
+}
+
+impl Recorder {
+    fn existing() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or a leaked box.
+        unsafe { RECORDER.load(Ordering::Acquire).as_ref() }
+    }
+
+    /// `None` where `collect` did not start this process.
+    pub fn get() -> Option<&'static Self> {
+        Self::existing().or_else(|| {
+            let time = |variable| std::env::var(variable).ok()?.parse().ok();
+            let (from, until) =
+                (time(format::FROM_VARIABLE).unwrap_or(0), time(format::UNTIL_VARIABLE).unwrap_or(u64::MAX));
+            let waits = profiler_api_is("wait");
+            let window = Window { from, until, is_wanted: !waits, has_asked: waits, is_on: false };
+            let recorder = Box::new(Self {
+                spool: Mutex::new(Spool::new(std::env::var_os(format::SPOOL_VARIABLE)?.as_ref())),
+                marks: Mutex::default(),
+                encoder: Mutex::default(),
+                kept: Mutex::default(),
+                cupti: OnceLock::new(),
+                is_recording: window.is_open().into(),
+                window: Mutex::new(window),
+                has_exited: Mutex::new(false),
+            });
+            if !HAS_HANDLERS.swap(true, Ordering::Relaxed) {
+                std::panic::set_hook(Box::new(|_| {}));
+                os::pthread_atfork(None, None, forget_parent);
+            }
+            // Of two threads that race here, the loser's recorder is never used.
+            let _ = RECORDER.compare_exchange(
+                std::ptr::null_mut(),
+                Box::leak(recorder),
+                Ordering::AcqRel,
+                Ordering::Acquire,
+            );
+            Self::existing()
+        })
+    }
+
+    fn cupti(&self) -> Option<&Cupti> {
+        self.cupti.get()?.as_ref()
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.is_recording.load(Ordering::Relaxed)
+    }
+
+    /// CUPTI's clock, which is Unix time too.
+    fn now(&self) -> u64 {
+        self.cupti().map_or_else(os::unix_ns, Cupti::now)
+    }
+
+    fn write(&self, tag: u8, fields: &[u64], text: &[u8]) {
+        let mut record = Vec::new();
+        put_record(&mut record, tag, fields, text);
+        locked(&self.spool).append(&record);
+    }
+
+    fn fail(&self, (what, status): cupti::Failure) {
+        self.write(tag::FAILED, &[status.unsigned_abs().into()], what.as_bytes());
+    }
+
+    /// Notes an NVTX event of the calling thread.
+    pub fn mark(&self, tag: u8, id: u64, name: &[u8]) {
+        if THREAD.get().0 != self {
+            THREAD.set((self, os::thread_id()));
+        }
+        let mut marks = locked(&self.marks);
+        put_record(&mut marks, tag, &[self.now(), THREAD.get().1, id], name);
+        if marks.len() > MOST_PENDING_BYTES {
+            drop(marks);
+            self.write_marks();
+        }
+    }
+
+    fn write_marks(&self) {
+        // Taking the spool first keeps the marks in order.
+        let mut spool = locked(&self.spool);
+        let marks = std::mem::take(&mut *locked(&self.marks));
+        spool.append(&marks);
+    }
+
+    /// A pointer to `text` that stays valid. Equal texts get the same one.
+    pub fn keep(&self, text: CString) -> *const c_char {
+        let mut kept = locked(&self.kept);
+        kept.get(&text).map(|known| known.as_ptr()).unwrap_or_else(|| {
+            let pointer = text.as_ptr();
+            kept.insert(text);
+            pointer
+        })
+    }
+
+    pub fn start_cuda(&'static self) {
+        if self.cupti.get().is_some() {
+            return;
+        }
+        let attached = Cupti::attach(on_profiler_call, on_request, on_complete, !profiler_api_is("ignore"));
+        let attached = attached.map_err(|failure| self.fail(failure));
+        let Some(cupti) = self.cupti.get_or_init(|| attached.ok()) else { return };
+        self.write(tag::STARTED, &[cupti.version.into()], cupti.path.as_bytes());
+        self.apply(&mut locked(&self.window));
+        os::atexit(on_exit);
+        os::spawn_without_signals(move || {
+            while guarded(false, || Some(self.tick())) {
+                std::thread::sleep(FLUSH_PERIOD);
+            }
+        });
+    }
+
+    fn apply(&self, window: &mut Window) {
+        let is_open = window.is_open();
+        self.is_recording.store(is_open, Ordering::Relaxed);
+        if let Some(cupti) = self.cupti().filter(|_| is_open != window.is_on) {
+            window.is_on = is_open;
+            cupti.set_recording(is_open).unwrap_or_else(|failure| self.fail(failure));
+        }
+    }
+
+    /// Returns whether the process goes on.
+    fn tick(&self) -> bool {
+        let has_exited = locked(&self.has_exited);
+        if let (false, Some(cupti)) = (*has_exited, self.cupti()) {
+            self.apply(&mut locked(&self.window));
+            cupti.flush(false);
+            self.write_marks();
+        }
+        !*has_exited
+    }
+}
+
+extern "C" fn forget_parent() {
+    RECORDER.store(std::ptr::null_mut(), Ordering::Release);
+}
+
+extern "C" fn on_exit() {
+    guarded((), || {
+        let recorder = Recorder::existing()?;
+        let cupti = recorder.cupti()?;
+        if !std::mem::replace(&mut *locked(&recorder.has_exited), true) {
+            cupti.flush(false);
+            recorder.write(tag::EXITING, &[], b"");
+            cupti.flush(true);
+            recorder.write_marks();
+            recorder.write(tag::COMPLETE, &[], b"");
+        }
+        Some(())
+    });
+}
+
+/// cudaProfilerStart and cudaProfilerStop. It runs at their entry and their exit, to the same effect.
+unsafe extern "C" fn on_profiler_call(_: *mut c_void, domain: u32, call: u32, _: *const c_void) {
+    guarded((), || {
+        let recorder = Recorder::existing().filter(|_| domain == cupti::DRIVER_DOMAIN)?;
+        let mut window = locked(&recorder.window);
+        window.is_wanted = call == cupti::PROFILER_START;
+        if !std::mem::replace(&mut window.has_asked, true) && window.is_wanted {
+            locked(&recorder.spool).set(header::WANTED_FROM, recorder.now());
+        }
+        recorder.apply(&mut window);
+        Some(())
+    });
+}
+
+unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+    let memory = os::calloc(BUFFER_BYTES, 1);
+    // SAFETY: CUPTI passes three pointers to fill. Given no memory, it drops records and counts them.
+    unsafe { (*buffer, *size, *most_records) = (memory, if memory.is_null() { 0 } else { BUFFER_BYTES }, 0) };
+}
+
+unsafe extern "C" fn on_complete(
+    context: *mut c_void,
+    stream: u32,
+    buffer: *mut u8,
+    _: usize,
+    filled: usize,
+) {
+    guarded((), || {
+        let recorder = Recorder::existing()?;
+        let (cupti, mut encoder) = (recorder.cupti()?, locked(&recorder.encoder));
+        // SAFETY: these are this callback's arguments, and the buffer lives until it is freed below.
+        let dropped = unsafe {
+            cupti.records(buffer, filled).for_each(|record| encoder.encode(cupti, record));
+            cupti.dropped(context, stream)
+        };
+        if dropped > 0 {
+            put_record(&mut encoder.out, tag::DROPPED, &[dropped], b"");
+        }
+        locked(&recorder.spool).append(&encoder.out);
+        encoder.out.clear();
+        Some(())
+    });
+    // SAFETY: the buffer came from `on_request`, and CUPTI has given it back.
+    unsafe { os::free(buffer) };
+}

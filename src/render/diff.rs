@@ -1,0 +1,192 @@
+//! `diff`: the verdict, the causes, and where they sit; and the same as JUnit XML.
+
+use super::{Page, Records, Report, Table, Tone, harmless, records};
+use crate::diff::{Basis, Cause, CauseKind, Change, Diff, Fate, Shift, Verdict};
+use crate::query::Listing;
+use crate::units::{bytes, counted, mean_count, signed_time, time};
+use quick_xml::escape::escape;
+use serde::Serialize;
+use std::fmt::Write;
+
+const MOST_SHIFTS: usize = 6;
+
+/// A diff with the number of causes that its table shows.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct ShownDiff<'a>(pub &'a Diff, #[serde(skip)] pub Option<usize>);
+
+fn spread(change: &Change) -> Option<String> {
+    change.interval_ns.map(|[low, high]| format!("±{}", time((high - low) / 2)))
+}
+
+fn remark(cause: &Cause) -> Option<String> {
+    let sizes = cause.before_bytes.zip(cause.after_bytes).filter(|(before, after)| before != after);
+    match (cause.fate, &cause.renamed_from, sizes) {
+        (_, Some(earlier), _) => Some(format!("was {earlier}")),
+        (Some(fate), ..) => Some(fate.to_string()),
+        (.., Some((before, after))) => Some(format!("{} > {}", bytes(before), bytes(after))),
+        _ => (!cause.counts)
+            .then(|| if cause.kind == CauseKind::Idle { "not judged" } else { "" }.to_owned())
+            .filter(|text| !text.is_empty()),
+    }
+}
+
+fn causes_table<'a>(causes: &'a Listing<&'a Cause>) -> Table<'a, &'a Cause> {
+    let is_timed = |cause: &Cause| cause.kind != CauseKind::Memory;
+    Table::listing(causes)
+        .figure("change", |cause| is_timed(cause).then(|| signed_time(cause.change.delta_ns)))
+        .figure("95%", |cause| spread(&cause.change))
+        .time("before", |cause| {
+            (is_timed(cause) && cause.fate != Some(Fate::New)).then_some(cause.change.before_ns)
+        })
+        .time("after", |cause| {
+            (is_timed(cause) && cause.fate != Some(Fate::Gone)).then_some(cause.change.after_ns)
+        })
+        .figure("calls", |cause| match (mean_count(cause.before_count?), mean_count(cause.after_count?)) {
+            (before, after) if before == after => Some(after),
+            (before, after) => Some(format!("{before} > {after}")),
+        })
+        .name("cause", |cause| cause.short_name.clone())
+        .name("in", |cause| cause.operator.clone().or(cause.region.clone()))
+        .name("", |cause| remark(cause))
+}
+
+impl ShownDiff<'_> {
+    fn shifts(&self, page: &mut Page, header: &str, shifts: &[Shift]) {
+        let is_weighty = |shift: &&Shift| {
+            shift.change.delta_ns != 0 && 20 * shift.change.delta_ns.abs() >= self.0.gpu.delta_ns.abs()
+        };
+        let shown: Vec<&Shift> = shifts.iter().filter(is_weighty).take(MOST_SHIFTS).collect();
+        page.table(
+            Table::of(&shown)
+                .figure("change", |shift| signed_time(shift.change.delta_ns))
+                .time("before", |shift| shift.change.before_ns)
+                .time("after", |shift| shift.change.after_ns)
+                .name(header, |shift| shift.name.clone()),
+        );
+    }
+
+    fn basis(&self) -> String {
+        let diff = self.0;
+        let [base, new] = [&diff.base, &diff.new].map(|side| {
+            let steps =
+                side.steps.as_ref().filter(|_| diff.basis == Basis::Step).map(|steps| {
+                    format!("{} of {} steady", steps.steady, counted(steps.count as u64, "step"))
+                });
+            let details: Vec<String> = [(side.runs > 1).then(|| format!("{} runs", side.runs)), steps]
+                .into_iter()
+                .flatten()
+                .collect();
+            if details.is_empty() {
+                side.name.clone()
+            } else {
+                format!("{} ({})", side.name, details.join(", "))
+            }
+        });
+        let basis = match diff.basis {
+            Basis::Step => "Per steady step",
+            Basis::Total => "Totals, since there are no common steps",
+            Basis::Launch => "Median launches",
+        };
+        format!("{basis}: {base} against {new}. Threshold {}%.", diff.threshold_pct)
+    }
+}
+
+impl Report for ShownDiff<'_> {
+    fn present(&self, page: &mut Page) {
+        let diff = self.0;
+        let tone = match diff.verdict {
+            Verdict::Regressed => Tone::Bad,
+            Verdict::Inconclusive => Tone::Strong,
+            Verdict::Improved | Verdict::Unchanged => Tone::Good,
+        };
+        page.toned(tone, &diff.message);
+        if diff.verdict == Verdict::Inconclusive {
+            diff.reasons.iter().skip(1).for_each(|reason| page.text(format!("Also, {}", reason.message)));
+            return page.note("Record both sides on one machine (dbg gpu diff --collect 'CMD A' 'CMD B'). --force compares anyway.");
+        }
+        let mut causes: Vec<&Cause> = diff.causes.iter().collect();
+        if diff.verdict == Verdict::Improved {
+            causes.sort_by_key(|cause| (!cause.counts, if cause.counts { cause.change.delta_ns } else { 0 }));
+        }
+        page.table(causes_table(&Listing::new(causes, self.1)));
+        if diff.causes.iter().any(|cause| cause.counts && cause.kind <= CauseKind::Transfer) {
+            self.shifts(page, "region", &diff.regions);
+            self.shifts(page, "operator", &diff.ops);
+        }
+        page.table(
+            Table::of(&diff.checks)
+                .word("", |check| (if check.passed { "ok" } else { "FAILED" }).to_owned())
+                .name("check", |check| check.message.clone()),
+        );
+        if let Some(step) = &diff.step {
+            let subject = if diff.basis == Basis::Step { "Step time" } else { "Run time" };
+            let spread = spread(step).map_or_else(
+                || "; it is judged only with 3 or more runs a side".to_owned(),
+                |spread| format!(" {spread}"),
+            );
+            page.note(format!(
+                "{subject}: {} > {}, {}{spread}.",
+                time(step.before_ns),
+                time(step.after_ns),
+                signed_time(step.delta_ns)
+            ));
+        }
+        page.note(self.basis());
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.0.kernels)
+    }
+}
+
+/// The verdict, each check, and each kernel and cause as a test case. Those that made a regression fail.
+pub fn junit(diff: &Diff) -> Result<String, std::fmt::Error> {
+    let is_regressed = diff.verdict == Verdict::Regressed;
+    let outcome =
+        if diff.verdict == Verdict::Inconclusive { Some("error") } else { is_regressed.then_some("failure") };
+    let mut cases = vec![("verdict", "GPU performance".to_owned(), outcome, diff.message.clone())];
+    if diff.verdict != Verdict::Inconclusive {
+        cases.extend(diff.checks.iter().map(|check| {
+            ("check", check.name.clone(), (!check.passed).then_some("failure"), check.message.clone())
+        }));
+        for cause in
+            diff.kernels.iter().chain(diff.causes.iter().filter(|cause| cause.kind > CauseKind::Transfer))
+        {
+            let change = &cause.change;
+            let is_worse = change.delta_ns > 0
+                || (cause.kind == CauseKind::Memory && cause.after_bytes > cause.before_bytes);
+            let remark = remark(cause).map(|remark| format!(" ({remark})")).unwrap_or_default();
+            let message = format!("{} > {}{remark}", time(change.before_ns), time(change.after_ns));
+            cases.push((
+                cause.kind.word(),
+                cause.short_name.clone(),
+                (is_regressed && cause.counts && is_worse).then_some("failure"),
+                message,
+            ));
+        }
+    }
+    // XML has no way to write U+FFFE and U+FFFF.
+    let text = |text: &str| escape(harmless(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).into_owned();
+    let count = |kind| cases.iter().filter(|case| case.2 == Some(kind)).count();
+    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
+    writeln!(
+        xml,
+        "  <testsuite name=\"dbg gpu diff\" tests=\"{}\" failures=\"{}\" errors=\"{}\">",
+        cases.len(),
+        count("failure"),
+        count("error")
+    )?;
+    for (class, name, outcome, message) in &cases {
+        let body = outcome.map_or_else(
+            || format!("<system-out>{}</system-out>", text(message)),
+            |kind| format!("<{kind} message=\"{}\"/>", text(message)),
+        );
+        writeln!(
+            xml,
+            "    <testcase classname=\"dbg-gpu.{class}\" name=\"{}\">{body}</testcase>",
+            text(name)
+        )?;
+    }
+    Ok(xml + "  </testsuite>\n</testsuites>\n")
+}
