@@ -22,16 +22,16 @@ fn buffered<T>(out: &mut dyn Write, content: impl FnOnce(&mut dyn Write) -> io::
 impl Target {
     /// Refuses, before any work starts, a path that cannot be written or would destroy a recording.
     /// `inputs` are the files that the command was told to read.
-    pub fn new(path: &Path, inputs: &[&str]) -> Result<Self> {
+    pub fn new(path: &Path, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let is_input = |input: &&str| path.is_file() && identity(Path::new(input)) == identity(path);
+        let is_input = |input: &Path| path.is_file() && identity(input) == identity(path);
         let target = Self(path.to_owned());
         let fault = match () {
             _ if target.is_standard_output() => return Ok(target),
             _ if path.is_dir() => "it is a folder",
             _ if !Self::folder_of(path).is_dir() => "its folder does not exist",
             _ if Session::is_session(path) => "it is a session",
-            _ if inputs.iter().any(is_input) => "it is the input",
+            _ if inputs.into_iter().any(|input| is_input(input.as_ref())) => "it is the input",
             _ => return Ok(target),
         };
         Err(problem(

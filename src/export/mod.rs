@@ -38,12 +38,20 @@ pub fn export(inquiry: &Inquiry, kind: Kind, target: &Target) -> Result<String> 
                 inquiry.warn(Warning::new("several_processes", message));
             }
             let events = target.write(|out| perfetto::write(out, &data, tracks))?;
-            Ok(format!("{} for ui.perfetto.dev", counted(events, "GPU event")))
+            Ok(format!(
+                "{} of the {} layer, for ui.perfetto.dev",
+                counted(events, "GPU event"),
+                data.layer.info.source
+            ))
         }
         Kind::Folded => {
             let data = stacks::richest(inquiry)?;
             let lines = target.write(|out| folded::write(out, &stacks::tree(&data)))?;
-            Ok(format!("{}, weighted in nanoseconds of GPU time", counted(lines, "stack")))
+            Ok(format!(
+                "{} of the {} layer, in nanoseconds of GPU time",
+                counted(lines, "stack"),
+                data.layer.info.source
+            ))
         }
     }
 }

@@ -25,6 +25,8 @@ pub fn of_now() -> Vec<(&'static str, String)> {
         .and_then(|line| line.split_once(' '))
     {
         meta.extend([("git_commit", commit.to_owned()), ("git_commit_time", time.to_owned())]);
+        let subject = git(&["log", "-1", "--no-show-signature", "--format=%s", commit]);
+        meta.extend(subject.map(|subject| ("git_subject", subject)));
         let changes = git(&["status", "--porcelain", "--untracked-files=no"]);
         meta.extend(changes.map(|changes| ("git_dirty", (!changes.is_empty()).to_string())));
     }

@@ -1,0 +1,43 @@
+// The report: its sections in order, the answer first.
+import { comparisonSection } from "./comparison.js";
+import { flameSection } from "./flame.js";
+import { note, pageData, section, showPage, warningList } from "./frame.js";
+import { kernelSection } from "./kernels.js";
+import { gapSection, memorySection } from "./memory.js";
+import { rooflineSection } from "./roofline.js";
+import { findingSection, summarySection } from "./summary.js";
+import { timelineSection } from "./timeline.js";
+import { date } from "./units.js";
+
+/**
+ * Where the session came from.
+ * @param {ReportData} report
+ * @returns {import("./dom.js").Facts}
+ */
+function provenance({ summary: { json: { meta, gpus, session } }, filters }) {
+  const commit = meta.git_commit && `${meta.git_commit.slice(0, 7)}${meta.git_dirty === "true" ? " (dirty)" : ""}`;
+  /** @type {import("./dom.js").Facts} */
+  const tags = Object.entries(meta).flatMap(([key, value]) => (key.startsWith("tag.") ? [[key.slice(4), value]] : []));
+  return [
+    ["session", meta.created && session], ["GPU", gpus.join(", ")], ["host", meta.host], ["driver", meta.driver], ["CUDA", meta.cuda],
+    ["commit", commit], ["UTC", date(meta.created)], ...tags,
+    ["status", meta.status === "failed" ? "the program failed" : null], ["only", filters],
+  ];
+}
+
+const report = /** @type {ReportData} */ (pageData());
+const timeline = report.timeline ? await timelineSection(report.timeline) : undefined;
+const kernelTable = kernelSection(report.kernels, timeline?.reveal);
+showPage({ title: report.title, facts: provenance(report), version: report.version }, [
+  warningList(report.warnings),
+  report.diff && comparisonSection(report.diff),
+  summarySection(report.summary),
+  report.findings && findingSection(report.findings, timeline?.reveal, kernelTable.find),
+  timeline?.element,
+  report.flame.nodes.length > 1 && flameSection(report.flame),
+  report.kernels.rows.length > 0 && kernelTable.element,
+  report.gaps && timeline && gapSection(report.gaps, timeline.reveal),
+  report.roofline && rooflineSection(report.roofline),
+  report.memory && report.memory_curve && memorySection(report.memory, report.memory_curve),
+  report.missing.length > 0 && section("missing", "Not recorded", ...report.missing.map(note)),
+]);

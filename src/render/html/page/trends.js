@@ -1,0 +1,63 @@
+// A chart for each series, with the commits at which it changed.
+import { multiples, plot, roundStep } from "./chart.js";
+import { h, onWidth, svg, withTip } from "./dom.js";
+import { count, date, signedPercent, signedTime, time } from "./units.js";
+
+/** The axis spans at least this share of its top, so that noise looks flat. */
+const LEAST_RANGE = 0.1;
+const MOST_CHANGES = 4;
+const STATES = { held: "", reverted: ", then back", latest: ", the latest point" };
+
+/** @param {Change} change */
+const toneOf = (change) => (change.after_ns > change.before_ns ? "bad" : "good");
+/** @param {Change} change */
+const sizeOf = (change) => (change.change_pct === null ? "new" : signedPercent(change.change_pct));
+
+/**
+ * @param {Series} series
+ * @param {Run[]} runs
+ * @param {number} width
+ */
+function trendChart({ name, points, changes }, runs, width) {
+  const values = points.map((point) => point.value_ns);
+  const [low, high] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+  const margin = Math.max(high - low, high * LEAST_RANGE, 1) * 0.75;
+  const [from, to] = [Math.max(0, (low + high) / 2 - margin), (low + high) / 2 + margin];
+  const ticks = multiples(0, points.length - 1, Math.ceil((points.length * 76) / Math.max(76, width - 100)));
+  const { element, x, y } = plot({ width, height: 170, name },
+    { from: -0.4, to: points.length - 0.6, ticks, label: (at) => points[at].label.slice(0, 11) },
+    { from, to, ticks: multiples(from, to, roundStep((to - from) / 5)), label: time });
+  element.append(svg("polyline", { class: "curve", points: values.map((ns, at) => `${x(at)},${y(ns)}`).join(" ") }));
+  const changed = new Map(changes.map((change) => [change.point, change]));
+  points.forEach((point, at) => {
+    const [change, run] = [changed.get(at), runs[point.runs[point.runs.length - 1]]];
+    const [cx, cy] = [x(at), y(point.value_ns)];
+    const dot = svg("circle", { cx, cy, r: change ? 5.5 : points.length > 60 ? 2.5 : 4, class: change ? toneOf(change) : "dot" });
+    element.append(withTip(dot, point.label, [
+      ["time", time(point.value_ns)], ["change", change && sizeOf(change)], ["commit", run.subject],
+      ["runs", count(point.runs.length)], ["recorded", date(run.created)],
+    ]));
+    if (change) element.append(svg("text", { x: cx, y: cy - 10, "text-anchor": "middle", class: toneOf(change) }, sizeOf(change)));
+  });
+  return element;
+}
+
+/** @param {Change} change */
+function changeLine(change) {
+  const { label, subject, cause, before_ns: before, after_ns: after, state } = change;
+  const most = cause ? `; most in ${cause.short_name} (${signedTime(cause.delta_ns)})` : "";
+  return h("li", {}, h("b", { class: toneOf(change) }, sizeOf(change)), ` at ${label}`, subject && ` “${subject}”`,
+    h("span", { class: "faint" }, `: ${time(before)} to ${time(after)}${STATES[state]}${most}`));
+}
+
+/**
+ * @param {Series} series
+ * @param {Run[]} runs
+ */
+export function trendCard(series, runs) {
+  const holder = h("div", { class: "holder" });
+  onWidth(holder, (width) => holder.replaceChildren(trendChart(series, runs, width)));
+  const latest = `${time(series.points[series.points.length - 1].value_ns)} per ${series.per_step ? "step" : "run"}`;
+  return h("div", { class: "trend" }, h("h3", {}, h("span", {}, series.name), h("b", {}, latest)), holder,
+    h("ul", {}, ...series.changes.slice(-MOST_CHANGES).reverse().map(changeLine)));
+}

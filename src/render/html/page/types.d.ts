@@ -1,0 +1,105 @@
+// The parts of a page's data that its scripts read. The Rust types of the same names define them.
+
+interface Warning { code: string; message: string }
+
+type Block =
+  | { type: "text"; tone: string; text: string }
+  | { type: "item"; headline: string; figure: string; details: string[] }
+  | { type: "table"; more: number; columns: { header: string; is_number: boolean; cells: string[] }[] };
+
+interface Answer<R> { json: R; blocks: Block[] }
+
+interface Summary {
+  session: string; gpus: string[]; ranks: number; slowest_rank: number | null; host_inflated: boolean;
+  launches: number; unique_kernels: number; kernel_ns: number; transfers: number; transfer_bytes: number;
+  devices: unknown[];
+  steps: { count: number; steady: number; gpu_ns: number; wall_ns: number } | null;
+  judged: {
+    per_step: boolean; busy_ns: number; compute_ns: number; exposed_comm_ns: number; exposed_copy_ns: number;
+    idle_ns: number;
+  };
+  classes: { name: string; total_ns: number }[];
+  meta: Record<string, string | undefined>;
+}
+
+interface Finding {
+  code: string; message: string; evidence: string; fix: string;
+  region: string | null; operator: string | null; source: string | null; kernel: string | null;
+  rank: number | null; at_ns: [number, number] | null;
+}
+interface Suggestions { findings: Finding[] }
+
+interface Entry { name: string; kind: string; details: [string, string][] }
+interface TimelineData {
+  source: string; origin_ns: number; zero_ns: number; length_ns: number;
+  rank_shifts_ns: Record<string, number | undefined>;
+  work_ns: [number, number] | null; step_ns: [number, number] | null;
+  tracks: { heading: string; name: string; part: "host" | "gpu" | "gaps"; rows: number }[];
+  spans: [part: string, packed: string][]; legend: string; reductions: string[];
+}
+
+interface FlameData {
+  source: string; left_out: number;
+  nodes: { parent: number; name: string; kind: string; count: number; total_ns: number }[];
+}
+
+interface KernelName { short_name: string; name: string }
+interface KernelRow extends KernelName {
+  class: string; bound: string | null; launches: number; total_ns: number; mean_ns: number; share_pct: number;
+  spread: {
+    min_ns: number; median_ns: number; p95_ns: number; max_ns: number; bins: number[]; slowest_at_ns: number;
+  } | null;
+}
+interface KernelTable { rows: KernelRow[]; left_out: number }
+
+interface Roof { memory_gb_s: number | null; fp32_tflop_s: number | null; fp64_tflop_s: number | null }
+interface RateRow {
+  short_name: string; class: string; bound: string | null; kernel_total_ns: number | null;
+  tflop_s: number | null; flops_per_byte: number | null; roof_pct: number | null;
+  achieved_bandwidth_gb_s: number | null; compute_throughput_pct: number | null; memory_throughput_pct: number | null;
+}
+interface Rates { ceilings: Roof | null; kernels: RateRow[] }
+
+interface Gaps { gaps: { start_ns: number; duration_ns: number }[] }
+interface Curve { points: [ns: number, bytes: number][]; is_reduced: boolean }
+interface Shift { before_ns: number; after_ns: number; delta_ns: number }
+interface Diff {
+  verdict: string; basis: "step" | "total" | "launch"; base: { name: string }; new: { name: string };
+  gpu: Shift; phases: (Shift & { name: string })[];
+}
+
+interface ReportData {
+  version: string; title: string; filters: string; missing: string[]; warnings: Warning[];
+  summary: Answer<Summary>; kernels: KernelTable; flame: FlameData; timeline: TimelineData | null;
+  findings?: Answer<Suggestions>; gaps?: Answer<Gaps>; roofline?: Answer<Rates>;
+  memory?: Answer<unknown>; memory_curve?: Curve; diff?: Answer<Diff>;
+}
+
+interface Run {
+  name: string; status: "ok" | "failed"; exit_status: number | null; machine: string; tags: Record<string, string>;
+  host: string | null; gpu: string | null; driver: string | null; cuda: string | null; target: string | null;
+  commit: string | null; subject: string | null; dirty: boolean; created: string | null; created_ms: number;
+  steps: number; value_ns: number | null; wall_ns: number | null;
+}
+interface Change {
+  point: number; label: string; subject: string | null; state: "held" | "reverted" | "latest";
+  before_ns: number; after_ns: number; change_pct: number | null;
+  cause: { short_name: string; delta_ns: number } | null;
+}
+interface Series {
+  name: string; per_step: boolean; changes: Change[];
+  points: { label: string; value_ns: number; runs: number[] }[];
+}
+interface Machine {
+  name: string; runs: number; failed: number;
+  gpu: string | null; driver: string | null; cuda: string | null; last_run: string | null;
+}
+interface Dashboard {
+  version: string; answer: Block; warnings: Warning[];
+  other_trends: { kernel: KernelName | null; series: Series[] }[];
+  history: {
+    places: string[]; kernel: KernelName | null; threshold_pct: number;
+    series: Series[]; machines: Machine[]; runs: Run[];
+    leaderboard: { by: string[]; pivot: string | null; baseline: [string, string] | null } | null;
+  };
+}

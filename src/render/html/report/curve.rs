@@ -1,0 +1,50 @@
+//! Device memory over time, in few enough points to draw. No peak and no trough is lost.
+
+use crate::analysis::memory;
+use crate::model::Ns;
+use crate::query::{Data, piece::origin_ns};
+use serde::Serialize;
+
+/// About the pixels of the chart's width.
+const PARTS: i64 = 1_200;
+
+#[derive(Serialize)]
+pub struct Curve {
+    /// The time from the first GPU work, and the bytes in use on all selected GPUs from then on.
+    points: Vec<(Ns, u64)>,
+    is_reduced: bool,
+}
+
+/// Of each equal part of the time: its lowest, its highest and its last point.
+fn thinned(points: &[(Ns, u64)]) -> Vec<(Ns, u64)> {
+    let (Some(first), Some(last)) = (points.first(), points.last()) else { return Vec::new() };
+    let part = |point: &(Ns, u64)| (point.0 - first.0) / ((last.0 - first.0) / PARTS + 1);
+    let mut kept = Vec::new();
+    for part in points.chunk_by(|a, b| part(a) == part(b)) {
+        let (places, bytes) = (0..part.len(), |at: &usize| part[*at].1);
+        let mut extremes =
+            vec![places.clone().min_by_key(bytes), places.clone().max_by_key(bytes), places.last()];
+        extremes.sort_unstable();
+        extremes.dedup();
+        kept.extend(extremes.into_iter().flatten().map(|at| part[at]));
+    }
+    kept
+}
+
+pub fn curve(Data { layer, mask }: &Data) -> Curve {
+    let (mut points, origin) = (memory::usage(layer, mask).curve, origin_ns(layer));
+    points.iter_mut().for_each(|point| point.0 -= origin);
+    let is_reduced = points.len() > 3 * PARTS as usize;
+    Curve { points: if is_reduced { thinned(&points) } else { points }, is_reduced }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_peak_of_one_nanosecond_survives_thinning() {
+        let points: Vec<_> =
+            (0..100_000).map(|at| (at, if at == 54_321 { 999 } else { 10 + at as u64 % 7 })).collect();
+        let kept = super::thinned(&points);
+        assert!(kept.len() <= 3_600 && kept.contains(&(54_321, 999)) && kept.last() == points.last());
+    }
+}

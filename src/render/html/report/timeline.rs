@@ -1,0 +1,276 @@
+//! The timeline's rows: each thread's regions, operators and waits over each GPU's streams, copies
+//! and gaps. Whatever had to be left out or merged is said in `reductions`.
+
+use super::legend::Legend;
+use super::spans::{self, Budget, Span};
+use crate::analysis::gaps;
+use crate::attribute::main_threads;
+use crate::export::shelves::Shelves;
+use crate::model::*;
+use crate::query::{Data, Inquiry};
+use crate::units::{counted, time};
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Together 7.6 MB, which leaves the rest of a 10 MB page ample room. A launch takes about 4 bytes.
+const BUDGETS: [(Part, Budget); 3] = [
+    (Part::Gpu, Budget { spans: 1_500_000, bytes: 5_600_000 }),
+    (Part::Host, Budget { spans: 400_000, bytes: 1_500_000 }),
+    (Part::Gaps, Budget { spans: MOST_GAPS, bytes: 500_000 }),
+];
+const MOST_GAPS: usize = 50_000;
+/// Shorter gaps are the ordinary time between two launches, and show as blanks between them.
+const SHORTEST_GAP_NS: Ns = 5_000;
+/// Of the host, and of the GPUs. More would not be read.
+const MOST_TRACKS: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Part {
+    Host,
+    Gpu,
+    Gaps,
+}
+
+/// In the order in which they are drawn. The first field orders processes and devices.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Track {
+    Host(Pid, Option<ThreadId>, HostTrack),
+    Gpu(DeviceId, GpuTrack),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum HostTrack {
+    Regions,
+    Operators,
+    Waits,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum GpuTrack {
+    Stream(i64, Pid),
+    Copies,
+    Gaps,
+}
+
+impl Track {
+    fn part(self) -> Part {
+        match self {
+            Self::Host(..) => Part::Host,
+            Self::Gpu(_, GpuTrack::Gaps) => Part::Gaps,
+            Self::Gpu(..) => Part::Gpu,
+        }
+    }
+
+    /// How deep its spans may nest or overlap.
+    fn most_rows(self) -> usize {
+        match self {
+            Self::Host(.., HostTrack::Operators) => 3,
+            _ => 8,
+        }
+    }
+
+    /// Its heading, and its name under that.
+    fn titles(self, layer: &Layer, has_processes: bool) -> (String, String) {
+        match self {
+            Self::Host(pid, thread, what) => {
+                let gpu = layer.lanes.rows().iter().find(|lane| lane.pid == pid).map(|lane| lane.device);
+                let process = match gpu.and_then(|gpu| layer.devices[gpu].rank) {
+                    _ if !has_processes => String::new(),
+                    Some(rank) => format!(" of rank {rank}"),
+                    None => format!(" process {}", pid as u32),
+                };
+                let thread =
+                    thread.map(|id| format!(", thread {}", layer.threads[id].tid)).unwrap_or_default();
+                (
+                    format!("Host{process}{thread}"),
+                    ["regions", "operators", "waits"][what as usize].to_owned(),
+                )
+            }
+            Self::Gpu(device, what) => {
+                let name = match what {
+                    GpuTrack::Stream(stream, _) => format!("stream {stream}"),
+                    GpuTrack::Copies => "copies".to_owned(),
+                    GpuTrack::Gaps => "gaps".to_owned(),
+                };
+                (layer.devices[device].label(), name)
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Tracks {
+    all: BTreeMap<Track, (Shelves, Vec<Vec<Span>>)>,
+    too_deep: u64,
+}
+
+impl Tracks {
+    fn add(&mut self, track: Track, start: Ns, end: Ns, entry: impl FnOnce() -> u32) {
+        let (shelves, rows) = self.all.entry(track).or_default();
+        let row = shelves.place(start, end);
+        if row >= track.most_rows() {
+            self.too_deep += 1;
+            return;
+        }
+        rows.resize_with(rows.len().max(row + 1), Vec::new);
+        rows[row].push(Span::single(start, end, entry()));
+    }
+
+    /// Keeps the busiest tracks of one side, and returns how many were left out.
+    fn keep_busiest(&mut self, of_host: bool) -> usize {
+        let busy_ns = |rows: &[Vec<Span>]| rows[0].iter().map(|span| span.end - span.start).sum::<Ns>();
+        let side = self.all.iter().filter(|(track, _)| (track.part() == Part::Host) == of_host);
+        let mut ranked: Vec<(Ns, Track)> = side.map(|(track, (_, rows))| (-busy_ns(rows), *track)).collect();
+        ranked.sort_unstable();
+        ranked.iter().skip(MOST_TRACKS).filter_map(|(_, track)| self.all.remove(track)).count()
+    }
+}
+
+#[derive(Serialize)]
+struct TrackInfo {
+    heading: String,
+    name: String,
+    part: Part,
+    rows: usize,
+}
+
+#[derive(Serialize)]
+pub struct Timeline {
+    source: Source,
+    /// The time on the layer's clock from which spans count.
+    origin_ns: Ns,
+    /// When the first work began, from the origin. The ruler counts from there, as the commands' tables do.
+    zero_ns: Ns,
+    length_ns: Ns,
+    /// What to add to a time on a rank's own clock.
+    rank_shifts_ns: BTreeMap<u32, Ns>,
+    /// From the first GPU work to the last, and a typical steady step, both from the origin.
+    work_ns: Option<(Ns, Ns)>,
+    step_ns: Option<(Ns, Ns)>,
+    tracks: Vec<TrackInfo>,
+    /// The rows of each part's tracks, packed.
+    spans: Vec<(Part, String)>,
+    legend: String,
+    reductions: Vec<String>,
+}
+
+fn add_host(Data { layer, mask }: &Data, tracks: &mut Tracks, legend: &mut Legend) {
+    let main = main_threads(layer);
+    let track = |thread: ThreadId, what| {
+        Track::Host(layer.threads[thread].pid, (main[thread] != thread).then_some(thread), what)
+    };
+    for range in &layer.events.ranges {
+        let what = match layer.labels[range.label].kind {
+            RangeKind::Region => HostTrack::Regions,
+            RangeKind::Operator => HostTrack::Operators,
+            RangeKind::Frame | RangeKind::Module => continue,
+        };
+        if mask.holds_host(layer, range.context, range.thread, range.start) {
+            tracks.add(track(range.thread, what), range.start, range.end, || legend.range(range));
+        }
+    }
+    for call in mask.calls(layer) {
+        tracks.add(track(call.thread, HostTrack::Waits), call.start, call.end, || legend.call(call));
+    }
+}
+
+/// Adds the longest gaps. If that left some out, returns the length that a gap needed.
+fn add_gaps(Data { layer, mask }: &Data, tracks: &mut Tracks, legend: &mut Legend) -> Option<Ns> {
+    let mut found = Vec::new();
+    gaps::for_each(layer, mask, |gap| found.extend((gap.duration() >= SHORTEST_GAP_NS).then_some(gap)));
+    let mut lengths: Vec<Ns> = found.iter().map(gaps::Gap::duration).collect();
+    let surplus = lengths.len().checked_sub(MOST_GAPS + 1);
+    let least_ns = surplus.map(|at| *lengths.select_nth_unstable(at).1 + 1);
+    for gap in found.iter().filter(|gap| least_ns.is_none_or(|least| gap.duration() >= least)) {
+        tracks.add(Track::Gpu(gap.device, GpuTrack::Gaps), gap.start, gap.end, || legend.gap(gap));
+    }
+    least_ns
+}
+
+/// The steady step of median length, up to the end of the work that it launched.
+fn typical_step(Data { layer, mask }: &Data) -> Option<(Ns, Ns)> {
+    let mut steady: Vec<_> =
+        layer.derived.steps.as_ref()?.list.iter().filter(|(_, step)| step.steady).collect();
+    steady.sort_by_key(|(_, step)| step.wall_ns());
+    let (id, step) = *steady.get(steady.len() / 2)?;
+    let last_end = mask.work(layer).filter(|work| work.step == Some(id)).map(Work::end).max()?;
+    Some((step.start, step.end.max(last_end)))
+}
+
+pub fn timeline(inquiry: &Inquiry, data: &Data) -> Result<Timeline> {
+    let (layer, mut tracks, mut legend) = (&data.layer, Tracks::default(), Legend::new(&data.layer));
+    for work in data.mask.work(layer) {
+        let Lane { pid, device, stream } = layer.lanes[work.lane];
+        let what = match layer.activity(work.variant) {
+            Activity::Kernel { .. } | Activity::Graph => GpuTrack::Stream(stream, pid),
+            Activity::Copy { .. } | Activity::Memset { .. } => GpuTrack::Copies,
+        };
+        tracks.add(Track::Gpu(device, what), work.start, work.end(), || legend.work(work));
+    }
+    let least_gap_ns = add_gaps(data, &mut tracks, &mut legend);
+    add_host(data, &mut tracks, &mut legend);
+    let left_out = tracks.keep_busiest(true) + tracks.keep_busiest(false);
+
+    let rows_of = |part: Option<Part>| -> Vec<&[Span]> {
+        let wanted = tracks.all.iter().filter(|(track, _)| part.is_none_or(|part| part == track.part()));
+        wanted.flat_map(|(_, (_, rows))| rows.iter().map(Vec::as_slice)).collect()
+    };
+    let extent = |part| {
+        let rows = rows_of(part);
+        let start = rows.iter().filter_map(|row| Some(row.first()?.start)).min();
+        start.zip(rows.iter().filter_map(|row| Some(row.last()?.end)).max())
+    };
+    let (origin_ns, end_ns) = extent(None).unwrap_or_default();
+    let from_origin = |(start, end): (Ns, Ns)| (start - origin_ns, end - origin_ns);
+
+    let (mut spans, mut reductions) = (Vec::new(), Vec::new());
+    for (part, budget) in BUDGETS {
+        let packed = spans::pack(&rows_of(Some(part)), origin_ns, budget)?;
+        if packed.resolution_ns > 0 {
+            let (what, limit) =
+                (["host ranges", "GPU events", "gaps"][part as usize], time(packed.resolution_ns));
+            reductions.push(format!(
+                "Neighbouring {what} are merged into blocks of up to {limit}; longer ones are exact."
+            ));
+        }
+        spans.push((part, packed.text));
+    }
+    reductions.extend(least_gap_ns.map(|ns| format!("Only gaps of {} or more are marked.", time(ns))));
+    if tracks.too_deep > 0 {
+        reductions.push(format!("Left out for lying too deep: {}.", counted(tracks.too_deep, "nested span")));
+    }
+    if left_out > 0 {
+        let rows = counted(left_out as u64, "least busy row");
+        reductions.push(format!("Left out: the {rows}. --rank and --device select fewer."));
+    }
+    if legend.is_reduced() {
+        reductions
+            .push("There are so many distinct events that later ones lack details or names.".to_owned());
+    }
+
+    let has_processes = layer.threads.rows().windows(2).any(|pair| pair[0].pid != pair[1].pid);
+    let info = |(track, (_, rows)): (&Track, &(Shelves, Vec<Vec<Span>>))| {
+        let (heading, name) = track.titles(layer, has_processes);
+        TrackInfo { heading, name, part: track.part(), rows: rows.len() }
+    };
+    let shift = |info: &LayerInfo| Some((info.rank?, info.epoch_ns? - layer.info.epoch_ns?));
+    Ok(Timeline {
+        source: layer.info.source,
+        origin_ns,
+        zero_ns: crate::query::piece::origin_ns(layer) - origin_ns,
+        length_ns: end_ns - origin_ns,
+        rank_shifts_ns: inquiry
+            .answer_from(layer.info.source)?
+            .iter()
+            .filter_map(|own| shift(&own.info))
+            .collect(),
+        work_ns: extent(Some(Part::Gpu)).map(from_origin),
+        step_ns: typical_step(data).map(from_origin),
+        tracks: tracks.all.iter().map(info).collect(),
+        spans,
+        legend: spans::deflated(super::super::inert_json(&legend.entries)?.as_bytes())?,
+        reductions,
+    })
+}
