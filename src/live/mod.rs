@@ -1,1 +1,14 @@
-//! Launches kernels through cudarc.
+//! Runs kernels here and now: `bench` checks and times the user's, and `probe` measures the card's ceilings.
+
+pub mod bench;
+mod cache;
+mod checks;
+mod cuda;
+mod data;
+pub mod probe;
+mod signature;
+pub mod spec;
+mod stopping;
+
+pub use cache::attach_cached_ceilings;
+pub use checks::Check;

@@ -1,0 +1,76 @@
+//! Samples all variants in turns of a few milliseconds, so that a change of clock or temperature meets them alike.
+
+use super::outcome::Sample;
+use super::timer::Timer;
+use super::trial::Trial;
+use super::worker::Channel;
+use crate::live::cuda::Monitor;
+use crate::live::stopping::Rule;
+use crate::model::Ns;
+use anyhow::Result;
+use std::time::{Duration, Instant};
+
+/// Time for an idle card's clocks to rise.
+const WARM_UP: Duration = Duration::from_millis(100);
+const TURN_NS: Ns = 2_000_000;
+/// So that even the shortest kernel takes several turns.
+const MOST_PER_TURN: Ns = 10;
+
+#[derive(Default)]
+struct Series {
+    samples: Vec<Sample>,
+    spent: Duration,
+    /// The latest launch, timed or warming up.
+    last_ns: Option<Ns>,
+}
+
+impl Series {
+    fn is_done(&self, rule: Rule) -> bool {
+        rule.is_met(&self.samples.iter().map(|sample| sample.duration).collect::<Vec<_>>(), self.spent)
+    }
+
+    fn take_turn(&mut self, trial: &Trial, timer: &Timer, rule: Rule, is_warm: bool) -> Result<()> {
+        let fitting = self.last_ns.map_or(1, |ns| (TURN_NS / ns.max(1)).clamp(1, MOST_PER_TURN));
+        let (count, start) =
+            (rule.room(self.samples.len(), self.spent).min(fitting as usize), Instant::now());
+        if count > 0 {
+            let samples = timer.batch(trial, count)?;
+            self.last_ns = samples.last().map(|sample| sample.duration);
+            if is_warm {
+                self.samples.extend(samples);
+                self.spent += start.elapsed();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The samples of each trial, or `None` for one that failed on the way.
+pub fn sample(
+    trials: &[Trial],
+    timer: &Timer,
+    rule: Rule,
+    monitor: &mut Monitor,
+    channel: &Channel,
+) -> Result<Vec<Option<Vec<Sample>>>> {
+    let mut all: Vec<Option<Series>> = trials.iter().map(|_| Some(Series::default())).collect();
+    let (start, mut is_warm) = (Instant::now(), false);
+    // A variant that is done goes on while others are not, within its own budget.
+    while !all.iter().flatten().all(|series| series.is_done(rule)) {
+        for (trial, slot) in trials.iter().zip(&mut all) {
+            if let Some(Err(error)) =
+                slot.as_mut().map(|series| series.take_turn(trial, timer, rule, is_warm))
+            {
+                channel.fail(timer.gpu, trial.index, error.into())?;
+                *slot = None;
+            }
+            if is_warm {
+                monitor.look();
+            }
+        }
+        is_warm = start.elapsed() > WARM_UP;
+        // This fails, and so ends the work, once the command has been killed.
+        channel.working_on(None)?;
+    }
+    Ok(all.into_iter().map(|series| Some(series?.samples)).collect())
+}

@@ -1,0 +1,93 @@
+//! The process that has the GPU. It checks each variant, times those that pass, and reports on a socket.
+
+use super::buffers::Buffers;
+use super::loader::Loader;
+use super::outcome::{Failure, Job, Measurement, Message, Timed};
+use super::sampling::sample;
+use super::timer::Timer;
+use super::trial::Trial;
+use crate::live::cuda::{self, Clocks, Gpu, Monitor};
+use crate::model::Warning;
+use crate::toolkit::Driver;
+use anyhow::{Context, Result};
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+pub struct Channel(UnixStream);
+
+impl Channel {
+    fn send(&self, message: &Message) -> Result<()> {
+        Ok((&self.0).write_all(&[serde_json::to_vec(message)?, b"\n".to_vec()].concat())?)
+    }
+
+    pub fn working_on(&self, case: Option<usize>) -> Result<()> {
+        self.send(&Message::Working(case))
+    }
+
+    /// Does not return if the failure has cost this process the GPU.
+    pub fn fail(&self, gpu: &Gpu, case: usize, failure: Failure) -> Result<()> {
+        let told = self.working_on(Some(case)).and_then(|()| self.send(&Message::Failed(case, failure)));
+        if gpu.is_lost() {
+            cuda::abandon_process();
+        }
+        told
+    }
+}
+
+fn measure(job: &Job, channel: &Channel) -> Result<Measurement> {
+    let (gpu, plan, mut warnings) = (Gpu::open(&Driver::load()?, job.device)?, &job.plan, Vec::new());
+    let mut monitor = Monitor::new(&gpu.card);
+    let timer = Timer::new(&gpu, plan, &mut warnings)?;
+    let (mut loader, mut buffers, mut trials) = (Loader::new(&gpu), Buffers::new(&gpu), Vec::new());
+    for &index in &job.order {
+        channel.working_on(Some(index))?;
+        match Trial::prepare(plan, index, &mut loader, &mut buffers) {
+            Ok(trial) => trials.push(trial),
+            Err(failure) => channel.fail(&gpu, index, *failure)?,
+        }
+    }
+    channel.working_on(None)?;
+    trials.sort_by_key(|trial| trial.index);
+    if trials.iter().any(|trial| trial.kernel.function.parameter_sizes.is_none()) {
+        let message = "The arguments were not checked against the kernel's parameters: that takes a driver for CUDA 12.4.";
+        warnings.push(Warning::new("arguments_unchecked", message));
+    }
+    buffers.reset_all()?;
+    let samples = sample(&trials, &timer, plan.rule, &mut monitor, channel)?;
+    warnings.extend(monitor.clocks.as_ref().and_then(Clocks::warning));
+    let timed =
+        trials.into_iter().zip(samples).filter_map(|(Trial { index, kernel, checks, .. }, samples)| {
+            Some((
+                index,
+                Timed {
+                    symbol: kernel.function.symbol,
+                    resources: kernel.resources,
+                    checks,
+                    samples: samples?,
+                },
+            ))
+        });
+    let (timed, kind) = (timed.collect(), timer.kind());
+    // All memory is freed before the ledger is closed.
+    drop(timer);
+    Ok(Measurement {
+        card: gpu.card.clone(),
+        timer: kind,
+        timed,
+        ledger: gpu.take_ledger(),
+        clocks: monitor.clocks,
+        warnings,
+    })
+}
+
+/// Does the job that arrives on standard input, which is a socket to the command.
+pub fn serve() -> Result<()> {
+    let channel = Channel(std::io::stdin().as_fd().try_clone_to_owned()?.into());
+    let line = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    let job = serde_json::from_str(&line).context("--worker is for `dbg gpu bench` itself")?;
+    channel.send(&match measure(&job, &channel) {
+        Ok(measurement) => Message::Finished(measurement.into()),
+        Err(error) => Message::Unable(error.into()),
+    })
+}
