@@ -103,18 +103,21 @@ const KIND_COLOURS = {
   matmul: PALETTE[0], conv: PALETTE[0], elementwise: PALETTE[1], attention: PALETTE[2], reduce: PALETTE[3],
   foreach: PALETTE[4], norm: PALETTE[5], softmax: PALETTE[6], copy: PALETTE[7], comm: "#d57be0",
   transfer: "#f5a04c", memset: "#c9b18f", gap: "#f07f78", sync: "#f07f78", call: "#c9b18f",
-  all: "#c5ccd8", region: "#b4c2dc", operator: "#d3cfc2",
+  all: "#c5ccd8", region: "#a9b9d8", operator: "#c2bfb6",
 };
 
+/** @type {Map<string, string>} */
+const coloursByName = new Map();
+
 /**
- * Kinds without a colour of their own get one by name.
+ * Kinds without a colour of their own get one by name, in turn, so the first few never share one.
  * @param {string} kind
  * @param {string} name
  */
 export function colourOf(kind, name) {
-  let hash = 0;
-  for (let at = 0; at < name.length; at++) hash = (hash * 31 + name.charCodeAt(at)) >>> 0;
-  return KIND_COLOURS[kind] ?? PALETTE[hash % PALETTE.length];
+  const colour = KIND_COLOURS[kind] ?? coloursByName.get(name) ?? PALETTE[coloursByName.size % PALETTE.length];
+  if (!KIND_COLOURS[kind]) coloursByName.set(name, colour);
+  return colour;
 }
 
 /** @param {string} colour */

@@ -38,6 +38,14 @@ export function note(text) {
 }
 
 /**
+ * A note in our own words, whose commands stand in backticks.
+ * @param {string} text
+ */
+export function advice(text) {
+  return h("p", { class: "faint" }, ...text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part)));
+}
+
+/**
  * @param {string} label
  * @param {string} value
  * @param {string} remark
@@ -48,7 +56,9 @@ export function tile(label, value, remark) {
 
 /** @param {Block} block */
 export function blockElement(block) {
-  if (block.type === "text") return h("p", { class: block.tone }, block.text);
+  if (block.type === "text") {
+    return block.tone === "faint" && block.text.includes("`dbg gpu ") ? advice(block.text) : h("p", { class: block.tone }, block.text);
+  }
   if (block.type === "item") {
     return h("div", {}, h("p", {}, h("b", {}, block.headline), ` ${block.figure}`), ...block.details.map(note));
   }
@@ -58,7 +68,7 @@ export function blockElement(block) {
   const head = h("tr", {}, ...columns.map((column) => h("th", align(column), column.header)));
   const rows = (columns[0]?.cells ?? []).map((_, at) =>
     h("tr", {}, ...columns.map((column) => h("td", align(column), column.cells[at]))));
-  const table = h("table", {}, h("thead", {}, head), h("tbody", {}, ...rows));
+  const table = h("table", { class: columns.some((column) => !column.is_number) ? "worded" : undefined }, h("thead", {}, head), h("tbody", {}, ...rows));
   return h("div", { class: "scroll" }, table, more > 0 && note(`and ${count(more)} more`));
 }
 

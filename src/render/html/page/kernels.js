@@ -18,7 +18,8 @@ function histogram({ spread, class: kind, short_name: name }, width, height) {
     return svg("rect", { x: at * step, y: height - tall, width: step * 0.85, height: tall, fill: colourOf(kind, name) });
   });
   const label = `${time(spread.min_ns)} to ${time(spread.max_ns)}`;
-  return svg("svg", { class: "histogram", width, height, role: "img" }, svg("title", {}, label), ...bars);
+  return svg("svg", { class: "histogram", width, height, role: "img" },
+    svg("title", {}, label), svg("rect", { class: "floor", y: height - 1, width, height: 1 }), ...bars);
 }
 
 /**
@@ -29,7 +30,7 @@ function kernelDetails(kernel, reveal) {
   const { spread } = kernel;
   const figures = spread && h("div", { class: "spread" },
     h("figure", {}, histogram(kernel, 360, 80),
-      h("figcaption", {}, h("span", {}, time(spread.min_ns)), "launches by duration, log scale", h("span", {}, time(spread.max_ns)))),
+      h("figcaption", {}, h("span", {}, time(spread.bins_ns[0])), "launches by duration, log scale", h("span", {}, time(spread.bins_ns[1])))),
     factList([["shortest", time(spread.min_ns)], ["median", time(spread.median_ns)], ["p95", time(spread.p95_ns)], ["longest", time(spread.max_ns)]]),
     reveal && button("Show the longest", () => reveal(spread.slowest_at_ns, spread.slowest_at_ns + spread.max_ns)));
   return h("div", {}, h("code", {}, kernel.name), figures);

@@ -37,7 +37,7 @@ export function memorySection({ blocks }, { points, is_reduced: isReduced }) {
   if (points.length > 0) onWidth(holder, (width) => holder.replaceChildren(memoryChart(points, width)));
   const [answer, ...remarks] = blocks.filter((block) => block.type === "text").map(blockElement);
   return section("memory", "Memory", answer, holder,
-    h("div", { class: "pair" }, ...blocks.filter((block) => block.type === "table").map(blockElement)), ...remarks,
+    h("div", { class: "columns" }, ...blocks.filter((block) => block.type === "table").map(blockElement)), ...remarks,
     isReduced && note("Detail was reduced here: the curve keeps the highest and the lowest point under each pixel."));
 }
 

@@ -1,7 +1,8 @@
 // The report: its sections in order, the answer first.
 import { comparisonSection } from "./comparison.js";
+import { colourOf } from "./dom.js";
 import { flameSection } from "./flame.js";
-import { note, pageData, section, showPage, warningList } from "./frame.js";
+import { advice, pageData, section, showPage, warningList } from "./frame.js";
 import { kernelSection } from "./kernels.js";
 import { gapSection, memorySection } from "./memory.js";
 import { rooflineSection } from "./roofline.js";
@@ -26,6 +27,8 @@ function provenance({ summary: { json: { meta, gpus, session } }, filters }) {
 }
 
 const report = /** @type {ReportData} */ (pageData());
+// The largest kernels get the first colours.
+for (const kernel of report.kernels.rows) colourOf(kernel.class, kernel.short_name);
 const timeline = report.timeline ? await timelineSection(report.timeline) : undefined;
 const kernelTable = kernelSection(report.kernels, timeline?.reveal);
 showPage({ title: report.title, facts: provenance(report), version: report.version }, [
@@ -39,5 +42,5 @@ showPage({ title: report.title, facts: provenance(report), version: report.versi
   report.gaps && timeline && gapSection(report.gaps, timeline.reveal),
   report.roofline && rooflineSection(report.roofline),
   report.memory && report.memory_curve && memorySection(report.memory, report.memory_curve),
-  report.missing.length > 0 && section("missing", "Not recorded", ...report.missing.map(note)),
+  report.missing.length > 0 && section("missing", "Not recorded", ...report.missing.map(advice)),
 ]);

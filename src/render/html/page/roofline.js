@@ -9,6 +9,7 @@ const ROOFLINE_HEIGHT = 340;
 const BUSY_PCT = 60;
 /** Kernels that hardly compute or hardly touch memory stand at the chart's edge. */
 const INTENSITIES = { least: 0.01, most: 8000 };
+const RATE_RANGE = 5000;
 
 /** @typedef {{kernel: RateRow, letter: string, across: number, up: number}} Dot */
 
@@ -59,14 +60,16 @@ function intensityChart(dots, roof, width) {
   const memory = (roof?.memory_gb_s ?? 0) / 1e3;
   const peaks = Object.entries({ FP32: roof?.fp32_tflop_s, FP64: roof?.fp64_tflop_s })
     .flatMap(([name, rate]) => (rate && memory ? [{ name, rate }] : []));
-  const inView = dots.map((dot) => ({ ...dot, across: Math.min(INTENSITIES.most, Math.max(INTENSITIES.least, dot.across)) }));
+  const floor = Math.max(...dots.map((dot) => dot.up), ...peaks.map(({ rate }) => rate)) / RATE_RANGE;
+  const inView = dots.map((dot) =>
+    ({ ...dot, across: Math.min(INTENSITIES.most, Math.max(INTENSITIES.least, dot.across)), up: Math.max(floor, dot.up) }));
   const across = logAxis([...inView.map((dot) => dot.across), ...peaks.flatMap(({ rate }) => [rate / memory / 10, (10 * rate) / memory])], String);
-  const up = logAxis([...dots.map((dot) => dot.up), ...peaks.flatMap(({ rate }) => [rate * 1.5, across.from * memory])], (rate) => String(Number(rate.toPrecision(1))));
+  const up = logAxis([...inView.map((dot) => dot.up), ...peaks.flatMap(({ rate }) => [rate, across.from * memory])], (rate) => String(Number(rate.toPrecision(1))));
   const chart = plot({ width, height: ROOFLINE_HEIGHT, name: "Roofline" }, { ...across, title: "FLOP per byte of DRAM traffic" }, { ...up, title: "TFLOP/s" });
   const { element, x, y, box } = chart;
   peaks.forEach(({ name, rate }, at) => element.append(
     svg("polyline", { class: "roof", points: `${box.left},${y(across.from * memory)} ${x(rate / memory)},${y(rate)} ${box.right},${y(rate)}` }),
-    svg("text", { x: box.right - 24, y: y(rate) + (at ? 14 : -7), "text-anchor": "end" }, `${name} ${flopRate(rate)}`)));
+    svg("text", { x: x(peaks[0].rate / memory) + 8, y: y(rate) + (at ? 14 : -7) }, `${name} ${flopRate(rate)}`)));
   return addDots(chart, inView);
 }
 

@@ -4,6 +4,7 @@ import { blockElement, note, section, tile } from "./frame.js";
 import { bytes, count, counted, percent, share, time } from "./units.js";
 
 const IDLE_COLOUR = "#aab2c0";
+const FIRST_FINDINGS = 3;
 
 /**
  * One bar, split into its parts.
@@ -57,13 +58,19 @@ export function findingSection({ json, blocks }, reveal, findKernel) {
   const items = json.findings.map((finding, at) => {
     const { at_ns: place, kernel, rank } = finding;
     const where = [finding.code, rank !== null && `rank ${rank}`, finding.region, finding.operator, finding.source];
-    return h("li", {},
-      h("div", {}, h("b", {}, finding.message), note(finding.evidence), h("p", {}, finding.fix)),
-      h("aside", {}, h("b", {}, figures[at]), h("span", { class: "faint" }, where.filter(Boolean).join(" · ")),
+    return h("li", { hidden: at < FIRST_FINDINGS ? undefined : "" },
+      h("div", {}, h("b", {}, finding.message), h("p", {}, finding.fix),
+        note(`${finding.evidence} [${where.filter(Boolean).join(", ")}]`)),
+      h("aside", {}, h("b", {}, figures[at]),
         h("span", {},
           kernel && button("Kernel", () => findKernel(kernel)),
           place && reveal && button("Show in timeline", () => reveal(...place, rank)))));
   });
   const remarks = blocks.flatMap((block) => (block.type === "text" ? [block.text] : []));
-  return section("findings", "Findings", h("ol", { class: "findings" }, ...items), note(remarks.join(" ")));
+  const more = button(`Show all ${items.length}`, () => {
+    for (const item of items) item.hidden = false;
+    more.remove();
+  });
+  return section("findings", "Findings", h("ol", { class: "findings" }, ...items),
+    h("div", { class: "toolbar" }, items.length > FIRST_FINDINGS && more, h("output", {}, remarks.join(" "))));
 }

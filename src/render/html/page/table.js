@@ -86,7 +86,7 @@ export function sortableTable(columns, { sortBy, expand } = {}) {
     more.textContent = showsAll ? "Show fewer" : `Show all ${count(rows.length)}`;
   }
 
-  const table = h("table", { class: "wide" }, h("thead", {}, h("tr", {}, ...heads)), body);
+  const table = h("table", {}, h("thead", {}, h("tr", {}, ...heads)), body);
   return {
     element: h("div", {}, h("div", { class: "scroll" }, table), more),
     /** @param {R[]} shown */

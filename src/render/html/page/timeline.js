@@ -7,7 +7,7 @@ import { count, moment, time } from "./units.js";
 
 /** Nothing is to be seen in less time than this. */
 const NARROWEST_NS = 200;
-const ROW_HEIGHTS = { heading: 24, host: 18, gpu: 24, gaps: 18 };
+const ROW_HEIGHTS = { heading: 24, host: 17, gpu: 24, gaps: 18 };
 
 /** @typedef {(from: number, to: number, rank?: number | null) => void} Reveal Takes times on the layer's clock. */
 

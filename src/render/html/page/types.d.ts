@@ -47,7 +47,8 @@ interface KernelName { short_name: string; name: string }
 interface KernelRow extends KernelName {
   class: string; bound: string | null; launches: number; total_ns: number; mean_ns: number; share_pct: number;
   spread: {
-    min_ns: number; median_ns: number; p95_ns: number; max_ns: number; bins: number[]; slowest_at_ns: number;
+    min_ns: number; median_ns: number; p95_ns: number; max_ns: number; bins: number[];
+    bins_ns: [number, number]; slowest_at_ns: number;
   } | null;
 }
 interface KernelTable { rows: KernelRow[]; left_out: number }

@@ -14,6 +14,8 @@ const MOST_KERNELS: usize = 1_000;
 const NAMES_WIDTH: usize = 600_000;
 const SHORT_NAME_WIDTH: usize = 120;
 const BINS: usize = 24;
+/// The bins span at least this factor, so that a steady kernel shows as one spike and not as its noise.
+const LEAST_RANGE: f64 = 1.5;
 
 #[derive(Serialize)]
 pub struct KernelTable {
@@ -34,8 +36,9 @@ struct Spread {
     median_ns: Ns,
     p95_ns: Ns,
     max_ns: Ns,
-    /// Launches in equal steps of the logarithm of their duration, from the shortest to the longest.
+    /// Launches in equal steps of the logarithm of their duration, over `bins_ns`.
     bins: [u32; BINS],
+    bins_ns: [Ns; 2],
     /// When the longest began, on the layer's clock.
     slowest_at_ns: Ns,
 }
@@ -43,11 +46,13 @@ struct Spread {
 fn spread(launches: &[&Work]) -> Option<Spread> {
     let durations = sorted(launches.iter().map(|work| work.duration as f64));
     let at = |share| quantile(&durations, share).map(|ns| ns.round() as Ns);
-    let (low, high, mut bins) = (durations.first()?.ln_1p(), durations.last()?.ln_1p(), [0; BINS]);
+    let (shortest, longest) = (durations.first()?.ln_1p(), durations.last()?.ln_1p());
+    let range = (longest - shortest).max(LEAST_RANGE.ln());
+    let (low, mut bins) = ((shortest + longest - range) / 2.0, [0; BINS]);
     for duration in &durations {
-        let position = if high > low { (duration.ln_1p() - low) / (high - low) } else { 0.5 };
-        bins[((position * BINS as f64) as usize).min(BINS - 1)] += 1;
+        bins[(((duration.ln_1p() - low) / range * BINS as f64) as usize).min(BINS - 1)] += 1;
     }
+    let bins_ns = [low, low + range].map(|end| end.exp_m1().round() as Ns);
     let slowest_at_ns = launches.iter().max_by_key(|work| work.duration)?.start;
     Some(Spread {
         min_ns: at(0.0)?,
@@ -55,6 +60,7 @@ fn spread(launches: &[&Work]) -> Option<Spread> {
         p95_ns: at(0.95)?,
         max_ns: at(1.0)?,
         bins,
+        bins_ns,
         slowest_at_ns,
     })
 }

@@ -24,6 +24,8 @@ const MOST_GAPS: usize = 50_000;
 const SHORTEST_GAP_NS: Ns = 5_000;
 /// Of the host, and of the GPUs. More would not be read.
 const MOST_TRACKS: usize = 64;
+/// How deep the spans of one track may nest or overlap. PyTorch's operators reach about seven.
+const MOST_ROWS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -60,14 +62,6 @@ impl Track {
             Self::Host(..) => Part::Host,
             Self::Gpu(_, GpuTrack::Gaps) => Part::Gaps,
             Self::Gpu(..) => Part::Gpu,
-        }
-    }
-
-    /// How deep its spans may nest or overlap.
-    fn most_rows(self) -> usize {
-        match self {
-            Self::Host(.., HostTrack::Operators) => 3,
-            _ => 8,
         }
     }
 
@@ -110,7 +104,7 @@ impl Tracks {
     fn add(&mut self, track: Track, start: Ns, end: Ns, entry: impl FnOnce() -> u32) {
         let (shelves, rows) = self.all.entry(track).or_default();
         let row = shelves.place(start, end);
-        if row >= track.most_rows() {
+        if row >= MOST_ROWS {
             self.too_deep += 1;
             return;
         }
