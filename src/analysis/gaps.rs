@@ -1,16 +1,20 @@
 //! A gap is a time in which a device ran nothing, between two pieces of its work. Gaps are found on
 //! all work, and filtered afterwards: hiding a kernel does not make the device idle.
 
-use super::host_index::HostIndex;
+pub use super::host_index::HostIndex;
 use super::mask::Mask;
 use crate::model::*;
 
 /// From the end of a launch call to the start of its work on an idle GPU takes up to about this long.
-const LAUNCH_LATENCY_NS: Ns = 15_000;
+pub const LAUNCH_LATENCY_NS: Ns = 15_000;
 /// No framework needs this long to issue one launch, so the host was doing something else.
 pub const LONG_NS: Ns = 100_000;
+/// Even where the host is slow throughout, a gap this long has a cause of its own.
+pub const STALL_NS: Ns = 1_000_000;
+/// Below this size a copy's time is its latency, which pinning does not change.
+pub const LARGE_BYTES: u64 = 256 << 10;
 /// Host and device clocks agree to about this.
-const CLOCK_SKEW_NS: Ns = 2_000;
+pub const CLOCK_SKEW_NS: Ns = 2_000;
 
 worded_enum! {
     Cause {
@@ -23,6 +27,8 @@ worded_enum! {
         /// The host launched nothing for a long time.
         IdleHost = "idle host",
         Allocation = "allocation",
+        /// The driver was moving pageable memory to or from its pinned buffer.
+        Staging = "staging",
         /// Before the first kernel, or while code was being loaded.
         StartUp = "start-up",
         /// The trace lacks the launch call.
@@ -48,9 +54,28 @@ impl Gap<'_> {
     pub fn duration(&self) -> Ns {
         self.end - self.start
     }
+
+    /// The large pageable copies on either side whose calls cover a part of the gap, with that part.
+    pub fn staging(&self, layer: &Layer) -> impl Iterator<Item = (&Work, Ns)> {
+        let staged = [self.before, self.after].into_iter().filter(|work| {
+            matches!(
+                layer.activity(work.variant),
+                Activity::Copy { pageable: Some(true), bytes: Some(LARGE_BYTES..), .. }
+            )
+        });
+        staged
+            .map(|work| (work, work.call_end().min(self.end) - work.call.max(self.start)))
+            .filter(|part| part.1 > 0)
+    }
 }
 
-fn explain<'a>(gap: &mut Gap<'a>, host: &mut HostIndex<'a>, is_first_launch: bool, any_kernel_ran: bool) {
+fn explain<'a>(
+    layer: &Layer,
+    gap: &mut Gap<'a>,
+    host: &mut HostIndex<'a>,
+    is_first_launch: bool,
+    any_kernel_ran: bool,
+) {
     let (after, start, end) = (gap.after, gap.start, gap.end);
     let overlap = |from: Ns, to: Ns| (to.min(end) - from.max(start)).max(0);
     let is_most = |ns: Ns| 2 * ns > end - start;
@@ -74,6 +99,7 @@ fn explain<'a>(gap: &mut Gap<'a>, host: &mut HostIndex<'a>, is_first_launch: boo
         _ if is_queued => Cause::Dependency,
         _ if is_most(loading) || (is_first_launch && is_most(loading + in_own_call)) => Cause::StartUp,
         _ if is_most(allocating) => Cause::Allocation,
+        _ if is_most(gap.staging(layer).map(|part| part.1).sum()) => Cause::Staging,
         _ if is_most(overlap(after.call_end(), end)) && end - start >= LONG_NS => Cause::Dependency,
         _ if end - start >= LONG_NS && !is_most(in_own_call) => Cause::IdleHost,
         _ if gap.sync.is_some() => Cause::Sync,
@@ -124,7 +150,7 @@ pub fn for_each<'a>(layer: &'a Layer, mask: &Mask, mut visit: impl FnMut(Gap<'a>
                 sync: None,
                 context,
             };
-            explain(&mut gap, &mut host, is_first_launch, any_kernel_ran);
+            explain(layer, &mut gap, &mut host, is_first_launch, any_kernel_ran);
             visit(gap);
         }
     }

@@ -1,8 +1,11 @@
-//! `breakdown NAME`: the GPU work beneath one operator or region, by kernel and by inner range.
+//! `breakdown NAME`: the GPU work beneath one operator or region, by input shape, by kernel and
+//! by inner range.
 
 use super::kernels::{self, KernelRow};
 use super::lookup::labels_named;
+use super::operator::shapes::{self, ShapeRow};
 use super::ranges::{self, RangeRow};
+use super::roof::Roof;
 use super::{Inquiry, Listing, Need};
 use crate::analysis::mask::Mask;
 use crate::model::*;
@@ -15,6 +18,8 @@ use std::collections::BTreeMap;
 pub struct Breakdown {
     #[serde(flatten)]
     pub range: RangeRow,
+    pub shapes: Listing<ShapeRow>,
+    pub ceilings: Option<Roof>,
     pub kernels: Listing<KernelRow>,
     /// Copies, memsets and whole graphs.
     pub other_work: Vec<OtherWork>,
@@ -49,7 +54,10 @@ pub fn breakdown(inquiry: &Inquiry, text: &str) -> Result<Breakdown> {
         ranges::sums(layer, &mask, |id, label| (!own[id] && is_range(label)).then_some(&label.name));
     inner.retain(|row| row.self_ns > 0);
     inner.sort_by_key(|row| std::cmp::Reverse(row.self_ns));
+    let ceilings = inquiry.roof(layer)?;
     Ok(Breakdown {
+        shapes: inquiry.list(shapes::rows(layer, &mask, &own, ceilings)),
+        ceilings,
         kernels: kernels::rows(inquiry, layer, kernels::sums(layer, mask.tallies(layer)), range.total_ns)?,
         other_work: other_work
             .into_iter()

@@ -2,7 +2,7 @@
 
 use super::Listing;
 use crate::analysis::mask::{Filter, Mask};
-use crate::analysis::overview::Overview;
+use crate::analysis::overview::{Overview, StepSummary};
 use crate::analysis::profile::Profile;
 use crate::attribute::{self, StepChoice};
 use crate::error::problem;
@@ -272,6 +272,20 @@ impl<'a> Inquiry<'a> {
                 .map(|layer| Overview::of(&layer, &Mask::new(&layer, &self.selection.filter))),
         };
         self.answer_from(source)?.into_iter().map(of).collect()
+    }
+
+    /// The number of steady steps, of all selected ranks together, without reading the events where it can.
+    pub fn steady_steps(&self, source: Source) -> Result<Option<f64>> {
+        let of = |stored: &StoredLayer| match self.selection.steps == StepChoice::default() {
+            true => {
+                self.session.overview(stored).map(|overview| overview.steps.map_or(0, |steps| steps.steady))
+            }
+            false => (self.load_one(stored, Depth::Events)).map(|layer| {
+                layer.derived.steps.as_ref().and_then(StepSummary::of).map_or(0, |steps| steps.steady)
+            }),
+        };
+        let count: usize = self.layers(source)?.into_iter().map(of).sum::<Result<_>>()?;
+        Ok((count > 0).then_some(count as f64))
     }
 
     pub fn profile(&self, stored: &StoredLayer) -> Result<Profile> {

@@ -116,6 +116,17 @@ impl Inquiry<'_> {
         Ok((layers.swap_remove(at), found))
     }
 
+    /// The names of the kernels, operators and regions of all sources, in order.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let mut names = BTreeSet::new();
+        for source in self.sources(Need::Totals)? {
+            let layer = self.peek(source, Depth::Sums)?;
+            names.extend(layer.kernels.rows().iter().map(|kernel| kernel.short.clone()));
+            names.extend(ranges(&layer).into_iter().map(|candidate| candidate.found));
+        }
+        Ok(names.into_iter().collect())
+    }
+
     /// Reads a layer from `peek` to `depth`, and makes it the one that answers.
     pub fn deepen(&self, sums: Layer, depth: Depth) -> Result<Data> {
         self.adopt(if depth == Depth::Sums { sums } else { self.peek(sums.info.source, depth)? })

@@ -3,18 +3,22 @@
 pub mod breakdown;
 pub mod counters;
 mod inquiry;
+pub mod kernel;
 pub mod kernels;
 pub mod layers;
 mod listing;
 pub mod lookup;
 pub mod memory;
+pub mod operator;
 pub mod piece;
 pub mod ranges;
 pub mod roof;
 pub mod sessions;
+pub mod sql;
 pub mod suggest;
 pub mod summary;
 pub mod timeline;
+pub mod transfers;
 
 pub use inquiry::{Data, Inquiry, Need, Selection};
 pub use listing::{Largest, Listing};

@@ -8,7 +8,7 @@ use std::rc::Rc;
 /// A name that any number of rows can hold without copying it.
 pub type Name = Rc<str>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Gpu {
     pub rank: Option<u32>,
     pub device: u32,

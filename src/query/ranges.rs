@@ -123,3 +123,44 @@ pub fn regions(inquiry: &Inquiry, text: Option<&str>) -> Result<Regions> {
     rows.sort_by_key(|row| std::cmp::Reverse((row.total_ns, row.host_ns)));
     Ok(Regions { regions: inquiry.list(rows) })
 }
+
+#[derive(Serialize)]
+pub struct TopOps {
+    pub ops: Listing<RangeRow>,
+}
+
+/// `top-ops`: the operators with GPU work, by all that is beneath them.
+pub fn top_ops(inquiry: &Inquiry, text: Option<&str>) -> Result<TopOps> {
+    let mut rows = of_kind(inquiry, &inquiry.data(Need::Operators, Depth::Sums)?, RangeKind::Operator, text);
+    rows.retain(|row| row.total_ns > 0);
+    rows.sort_by_key(|row| std::cmp::Reverse((row.total_ns, row.self_ns)));
+    Ok(TopOps { ops: inquiry.list(rows) })
+}
+
+#[derive(Serialize)]
+pub struct HostAgainstGpu {
+    pub host_inflated: bool,
+    pub ops: Listing<Balance>,
+}
+
+#[derive(Serialize)]
+pub struct Balance {
+    /// Host time less GPU time. Where it is positive, the operator cannot keep the GPU busy.
+    pub excess_host_ns: Ns,
+    #[serde(flatten)]
+    pub range: RangeRow,
+}
+
+/// `compare-ops`: the operators with GPU work, by how much longer the host takes over them.
+pub fn compare_ops(inquiry: &Inquiry, text: Option<&str>) -> Result<HostAgainstGpu> {
+    let data = inquiry.data(Need::Operators, Depth::Sums)?;
+    let rows = of_kind(inquiry, &data, RangeKind::Operator, text);
+    if !rows.is_empty() && rows.iter().all(|row| row.host_ns.is_none()) {
+        let message = format!("the {} layer has no host times for its operators", data.layer.info.source);
+        return Err(crate::error::problem("no_data", message, Need::Operators.remedy().1));
+    }
+    let balance = |range: RangeRow| Some(Balance { excess_host_ns: range.host_ns? - range.total_ns, range });
+    let mut rows: Vec<_> = rows.into_iter().filter(|row| row.total_ns > 0).filter_map(balance).collect();
+    rows.sort_by_key(|row| std::cmp::Reverse(row.excess_host_ns));
+    Ok(HostAgainstGpu { host_inflated: data.layer.info.host_inflated, ops: inquiry.list(rows) })
+}

@@ -2,13 +2,11 @@
 
 use super::place::{Place, Regions};
 use super::{Case, Code, Finding};
+use crate::analysis::gaps::LARGE_BYTES;
 use crate::analysis::split::Union;
 use crate::model::*;
 use crate::units;
 use std::collections::BTreeMap;
-
-/// Below this size a copy's time is its latency, which pinning does not change.
-const LARGE_BYTES: u64 = 256 << 10;
 
 /// Bytes per nanosecond of large pinned copies: as seen in the trace, else as probed on the card.
 fn pinned_rate(layer: &Layer) -> Option<f64> {
@@ -26,7 +24,8 @@ fn pinned_rate(layer: &Layer) -> Option<f64> {
         .or_else(|| layer.devices.rows().iter().find_map(|device| device.measured?.pinned_h2d_gb_s))
 }
 
-pub fn pageable(case: &Case) -> Vec<Finding> {
+/// `staging_ns` is, per region, the idle time in which the driver staged its copies.
+pub fn pageable(case: &Case, staging_ns: &[Ns]) -> Vec<Finding> {
     let (layer, regions) = (case.layer, Regions::new(case.layer));
     // Per region: the copies, their bytes, their time, and the part of it that nothing earlier covers.
     let mut sums: BTreeMap<usize, (Place, u64, u64, Ns, Ns)> = BTreeMap::new();
@@ -44,8 +43,9 @@ pub fn pageable(case: &Case) -> Vec<Finding> {
         }
     }
     let pinned = pinned_rate(layer);
-    let finding = |(place, count, bytes, ns, exposed_ns): (Place, u64, u64, Ns, Ns)| {
+    let finding = |(region, (place, count, bytes, ns, exposed_ns)): (usize, (Place, u64, u64, Ns, Ns))| {
         let size = units::bytes((bytes as f64 / case.judged.units) as u64);
+        let size = if case.judged.per_step { format!("{size} per step") } else { size };
         let message = format!("{} copies {size} through pageable memory", place.subject());
         let rate =
             format!("{} at {}", case.count(count, "copy"), units::bandwidth(bytes as f64 / ns.max(1) as f64));
@@ -56,8 +56,19 @@ pub fn pageable(case: &Case) -> Vec<Finding> {
             ),
             None => (ns, format!("{rate}. The saving is all their time: pinned copies can overlap kernels.")),
         };
+        let evidence = match staging_ns[region] {
+            0 => evidence,
+            ns => {
+                format!("{evidence} The GPU also idles for {} while the driver stages them.", case.time(ns))
+            }
+        };
         let fix = "Use pinned memory (cudaMallocHost; pin_memory=True with non_blocking=True).".to_owned();
-        case.finding(Code::PageableCopy, &place, saving_ns.min(exposed_ns), [message, evidence, fix])
+        case.finding(
+            Code::PageableCopy,
+            &place,
+            saving_ns.clamp(0, exposed_ns) + staging_ns[region],
+            [message, evidence, fix],
+        )
     };
-    sums.into_values().map(finding).collect()
+    sums.into_iter().map(finding).collect()
 }

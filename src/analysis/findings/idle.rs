@@ -3,7 +3,7 @@
 
 use super::place::{Place, Regions};
 use super::{Case, Code, Finding};
-use crate::analysis::gaps::{Cause, Gap, LONG_NS};
+use crate::analysis::gaps::{Cause, Gap, LONG_NS, STALL_NS};
 use crate::model::*;
 use crate::units;
 
@@ -13,12 +13,12 @@ const FREQUENT_PER_STEP: f64 = 4.0;
 const MANY: u64 = 10;
 /// With no more launches than this between two syncs, the queue never fills again.
 const LAUNCHES_PER_ROUND_TRIP: u32 = 4;
-/// Even where the host is slow throughout, a gap this long has a cause of its own.
-const STALL_NS: Ns = 1_000_000;
 /// Queued kernels follow each other within this; a longer wait is for something else.
 const HANDOVER_NS: Ns = 10_000;
 /// Launch overhead limits a region when its short gaps are this share of its time.
 const LAUNCH_BOUND_PCT: f64 = 20.0;
+/// Among this many launches for each of them, pauses that recur within a step are the framework's own work.
+const LAUNCHES_PER_PAUSE: u64 = 4;
 /// A gap that hardly recurs in steady steps is the machine's noise, unless it is this share of all time.
 const ONE_OFF_PCT: f64 = 25.0;
 
@@ -57,6 +57,9 @@ struct Gaps<'a> {
 }
 
 pub struct Idle<'a> {
+    layer: &'a Layer,
+    /// Per region, the gaps that belong to `pageable_copy`.
+    pub(super) staging_ns: Vec<Ns>,
     regions: Regions<'a>,
     gaps: Vec<Gaps<'a>>,
     /// Per device, since its last sync: the region of that sync, the short gaps there, and their time.
@@ -78,6 +81,8 @@ impl<'a> Idle<'a> {
             }
         };
         Self {
+            layer,
+            staging_ns: vec![0; regions.names.len()],
             gaps: regions.names.iter().map(blank).collect(),
             regions,
             since_sync: layer.devices.map(|_| None),
@@ -89,6 +94,10 @@ impl<'a> Idle<'a> {
         let since_sync = &mut self.since_sync[gap.device];
         match (gap.cause, gap.sync) {
             (Cause::Allocation, _) => self.gaps[region].allocating.add(gap, gap.context),
+            (Cause::Staging, _) => {
+                let copy = gap.staging(self.layer).max_by_key(|part| part.1);
+                self.staging_ns[copy.map_or(region, |(copy, _)| self.regions.of[copy.context])] += ns;
+            }
             (Cause::Dependency, _) if ns > HANDOVER_NS || gap.after.shares_call(gap.before) => {}
             _ if ns >= STALL_NS => self.gaps[region].stalls.add(gap, gap.context),
             (_, Some(sync)) if ns < LONG_NS || self.regions.of[sync.context] == region => {
@@ -134,7 +143,7 @@ impl<'a> Idle<'a> {
             findings.extend(frequent_sync(case, &mut gaps, &own, all_work));
             findings.extend(alloc_churn(case, &mut gaps, &own));
             findings.extend(launch_bound(case, &mut gaps, &own));
-            findings.extend(idle_gap(case, gaps));
+            findings.extend(idle_gap(case, gaps, &own));
         }
         findings
     }
@@ -198,10 +207,11 @@ fn alloc_churn(case: &Case, gaps: &mut Gaps, own: &Activities) -> Option<Finding
 
 fn launch_bound(case: &Case, gaps: &mut Gaps, own: &Activities) -> Option<Finding> {
     let mut sum = gaps.short;
-    if sum.count < 2 * MANY
-        || own.work < 2 * MANY
-        || units::share(sum.ns, sum.ns + own.busy_ns) < LAUNCH_BOUND_PCT
-    {
+    let is_starved = sum.count >= 2 * MANY && units::share(sum.ns, sum.ns + own.busy_ns) >= LAUNCH_BOUND_PCT;
+    let fewest_pauses = if case.judged.per_step { 1.5 * case.judged.units } else { MANY as f64 };
+    let stutters =
+        gaps.long.count as f64 >= fewest_pauses && own.work >= LAUNCHES_PER_PAUSE * gaps.long.count;
+    if own.work < 2 * MANY || !(is_starved || stutters) {
         return None;
     }
     sum.absorb(&gaps.long);
@@ -217,7 +227,7 @@ fn launch_bound(case: &Case, gaps: &mut Gaps, own: &Activities) -> Option<Findin
     Some(case.finding(Code::LaunchBound, &sum.place, sum.ns, [message, evidence, fix.to_owned()]))
 }
 
-fn idle_gap(case: &Case, gaps: Gaps) -> Option<Finding> {
+fn idle_gap(case: &Case, gaps: Gaps, own: &Activities) -> Option<Finding> {
     let mut sum = gaps.stalls;
     if gaps.long.count > 0 {
         sum.absorb(&gaps.long);
@@ -237,11 +247,19 @@ fn idle_gap(case: &Case, gaps: Gaps) -> Option<Finding> {
         _ => sum.place.suffix(),
     };
     let message = format!("the GPU waits for the host{place}");
-    let evidence = format!(
-        "{} without a launch, the longest of {}.",
-        case.count(sum.count, "pause"),
-        units::time(end - start)
-    );
-    let fix = "See what the host does there (loading data, I/O, Python), and do it ahead of time or on another thread.";
+    let evidence = match sum.count {
+        1 => format!("Nothing is launched for {}.", units::time(end - start)),
+        count => format!(
+            "{} with nothing launched; the longest lasts {}.",
+            case.count(count, "pause"),
+            units::time(end - start)
+        ),
+    };
+    let fix = match own.work >= MANY * sum.count {
+        true => "Something holds the host up between launches. `dbg gpu gaps` names the work on each side.",
+        false => {
+            "See what the host does there (loading data, I/O, Python), and do it ahead of time or on another thread."
+        }
+    };
     Some(case.finding(Code::IdleGap, &sum.place, sum.ns, [message, evidence, fix.to_owned()]))
 }

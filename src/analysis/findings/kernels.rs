@@ -16,12 +16,22 @@ const LONG_KERNEL_NS: Ns = 20_000;
 const SHORTEST_CHAIN: usize = 3;
 /// Longer runs are cut here, so that their sequences still repeat.
 const LONGEST_CHAIN: usize = 64;
+/// The links of a chain that are enough to recognise it.
+const MOST_NAMED: usize = 6;
+
+/// Collectives take few SMs on purpose, whichever library they come from.
+fn is_collective(kernel: &Kernel) -> bool {
+    let name = kernel.short.to_lowercase().replace('_', "");
+    kernel.class == Class::Comm
+        || ["allreduce", "allgather", "reducescatter", "alltoall"].iter().any(|word| name.contains(word))
+}
 
 pub fn underfilled(case: &Case) -> Vec<Finding> {
     let (layer, regions) = (case.layer, Regions::new(case.layer));
     // Per region and kernel: launches, their time, the time that a full grid would save, the most blocks, the SMs.
     let mut sums: BTreeMap<(usize, KernelId), (Place, u64, Ns, Ns, u64, u64)> = BTreeMap::new();
     let mut busy = layer.devices.map(|_| Union::default());
+    let collectives = layer.kernels.map(is_collective);
     let mut work = case.mask.work(layer).peekable();
     while let Some(own) = work.next() {
         let device = layer.device_of(own);
@@ -41,7 +51,7 @@ pub fn underfilled(case: &Case) -> Vec<Finding> {
         else {
             continue;
         };
-        if blocks <= sms / UNDERFILLED && layer.kernels[*kernel].class != Class::Comm {
+        if blocks <= sms / UNDERFILLED && !collectives[*kernel] {
             let sum = sums.entry((regions.of[own.context], *kernel)).or_insert((
                 regions.place(own.context),
                 0,
@@ -72,7 +82,9 @@ pub struct Chain {
     pub total_ns: Ns,
     /// The time of all but the longest kernel of each occurrence: one fused pass costs about as much as that one.
     pub saving_ns: Ns,
-    /// Of the longest occurrence.
+    /// The time between its kernels.
+    pub gaps_ns: Ns,
+    /// Of the first occurrence.
     pub context: ContextId,
     pub at_ns: (Ns, Ns),
 }
@@ -90,11 +102,13 @@ pub fn chains(layer: &Layer, mask: &Mask, joins: impl Fn(&Work, &Kernel) -> bool
                 occurrences: 0,
                 total_ns: 0,
                 saving_ns: 0,
+                gaps_ns: 0,
                 context,
                 at_ns,
             });
             let total_ns: Ns = run.iter().map(|work| work.duration).sum();
             (chain.occurrences, chain.total_ns) = (chain.occurrences + 1, chain.total_ns + total_ns);
+            chain.gaps_ns += (at_ns.1 - at_ns.0 - total_ns).max(0);
             chain.saving_ns += total_ns - run.iter().map(|work| work.duration).max().unwrap_or(0);
         }
         run.clear();
@@ -119,6 +133,23 @@ pub fn chains(layer: &Layer, mask: &Mask, joins: impl Fn(&Work, &Kernel) -> bool
     chains
 }
 
+/// "mul x2, add, ...": what the kernels of these short names do.
+pub fn chain_text<'a>(short_names: impl Iterator<Item = &'a str>) -> String {
+    let operation = |short: &'a str| match short.split_once(' ') {
+        Some(("elementwise" | "foreach", rest)) => rest.split(' ').next().unwrap_or(rest),
+        _ => short,
+    };
+    let operations: Vec<&str> = short_names.map(operation).collect();
+    let runs = operations.chunk_by(PartialEq::eq);
+    let mut shown: Vec<String> = runs
+        .map(|run| if run.len() > 1 { format!("{} x{}", run[0], run.len()) } else { run[0].to_owned() })
+        .collect();
+    if shown.len() > MOST_NAMED {
+        shown.splice(MOST_NAMED.., ["and more".to_owned()]);
+    }
+    shown.join(", ")
+}
+
 pub fn fusible(case: &Case) -> Vec<Finding> {
     let (layer, regions) = (case.layer, Regions::new(case.layer));
     let mut by_region: BTreeMap<usize, Vec<Chain>> = BTreeMap::new();
@@ -131,22 +162,12 @@ pub fn fusible(case: &Case) -> Vec<Finding> {
         let (largest, mut place) = (&chains[0], regions.place(chains[0].context));
         place.offer(0, largest.context, Some(largest.at_ns));
         let occurrences = chains.iter().map(|chain| chain.occurrences).sum();
-        let message =
-            format!("{} runs {} of elementwise kernels", place.subject(), case.count(occurrences, "chain"));
-        let operation = |kernel: &KernelId| {
-            let short = &layer.kernels[*kernel].short;
-            short.split(' ').nth(1).unwrap_or(short)
-        };
-        let mut steps: Vec<&str> = largest.kernels.iter().map(operation).collect();
-        steps.dedup();
-        let shown = format!(
-            "{}{}",
-            steps[..steps.len().min(6)].join(", "),
-            if steps.len() > 6 { ", ..." } else { "" }
-        );
+        let message = format!("{} runs elementwise kernels that could be fused", place.subject());
         let evidence = format!(
-            "The largest has {} kernels ({shown}), and each passes over memory again.",
-            largest.kernels.len()
+            "{}, in which each kernel passes over memory again. The costliest has {}: {}.",
+            case.count(occurrences, "chain"),
+            largest.kernels.len(),
+            chain_text(largest.kernels.iter().map(|kernel| layer.kernels[*kernel].short.as_str()))
         );
         let fix = match layer.kernels[largest.kernels[0]].class {
             Class::Foreach => "Use the fused optimizer (fused=True), or torch.compile its step.",
@@ -176,7 +197,7 @@ pub fn exposed_comm(case: &Case) -> Vec<Finding> {
     let message =
         format!("communication runs for {} with no compute beside it", units::time(judged.exposed_comm_ns));
     let evidence = format!(
-        "{} take {}; the longest is{}.",
+        "{}, {} in all; the longest is{}.",
         case.count(count, "collective"),
         case.time(ns),
         match place.region {

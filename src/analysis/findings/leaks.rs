@@ -39,11 +39,14 @@ pub fn leaks(case: &Case) -> Vec<Finding> {
         let mut place: Place = regions.place(largest.context);
         place.offer(0, largest.context, Some((largest.time, largest.time)));
         let message = format!("{} never frees {} of device memory", place.subject(), units::bytes(bytes));
-        let evidence = format!(
-            "{}, the largest of {}.",
-            case.count(blocks.len() as u64, "block"),
-            units::bytes(largest.bytes)
-        );
+        let evidence = match blocks.len() {
+            1 => "It is one block, still allocated when the trace ends.".to_owned(),
+            count => format!(
+                "{}; the largest has {}.",
+                case.count(count as u64, "block"),
+                units::bytes(largest.bytes)
+            ),
+        };
         let fix = match case.judged.per_step {
             true => {
                 "Memory grows with every step. Free it, or drop what keeps it alive (a list of outputs, a loss without .detach())."

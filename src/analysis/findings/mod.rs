@@ -11,7 +11,7 @@ mod ranks;
 
 pub use counters::{Diagnosis, diagnose, from_counters};
 pub use idle::Idle;
-pub use kernels::{Chain, chains};
+pub use kernels::{chain_text, chains};
 pub use ranks::from_ranks;
 
 use super::mask::Mask;
@@ -122,7 +122,10 @@ pub fn ranked(mut findings: Vec<Finding>) -> Vec<Finding> {
 /// `idle` holds the judged gaps.
 pub(super) fn from_timeline(layer: &Layer, mask: &Mask, judged: &Judged, idle: Idle) -> Vec<Finding> {
     let case = Case { layer, mask, judged };
-    let rules =
-        [copies::pageable, kernels::underfilled, kernels::fusible, kernels::exposed_comm, leaks::leaks];
-    ranked(idle.findings(&case).into_iter().chain(rules.iter().flat_map(|rule| rule(&case))).collect())
+    let mut findings = copies::pageable(&case, &idle.staging_ns);
+    findings.extend(idle.findings(&case));
+    for rule in [kernels::underfilled, kernels::fusible, kernels::exposed_comm, leaks::leaks] {
+        findings.extend(rule(&case));
+    }
+    ranked(findings)
 }

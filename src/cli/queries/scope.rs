@@ -3,6 +3,7 @@
 use crate::cli::Status;
 use crate::cli::options::{Filters, QueryOptions};
 use crate::error::problem;
+use crate::model::Ns;
 use crate::query::Inquiry;
 use crate::render::{Format, Report};
 use crate::session;
@@ -121,4 +122,24 @@ impl Scope {
     ) -> Result<Status> {
         self.ask(one.options, |inquiry| question(inquiry, &one.kernel))
     }
+}
+
+/// A time with its unit, as tables show it.
+pub fn time(text: &str) -> Result<Ns, String> {
+    const UNITS: [(&str, f64); 4] = [("ns", 1.0), ("us", 1e3), ("ms", 1e6), ("s", 1e9)];
+    let with_unit =
+        |(unit, ns): &(&str, f64)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * ns);
+    match UNITS.iter().find_map(with_unit).or((text == "0").then_some(0.0)) {
+        Some(ns) if (0.0..crate::limits::TIME_NS as f64).contains(&ns) => Ok(ns.round() as Ns),
+        _ => Err("write a time such as 250us, 12.5ms or 3s".to_owned()),
+    }
+}
+
+pub fn length(text: &str) -> Result<Ns, String> {
+    time(text).and_then(|ns| if ns > 0 { Ok(ns) } else { Err("it must be more than zero".to_owned()) })
+}
+
+/// A length whose unit may be left out.
+pub fn microseconds(text: &str) -> Result<Ns, String> {
+    length(&if text.ends_with('s') { text.to_owned() } else { format!("{text}us") })
 }

@@ -1,7 +1,7 @@
 //! `gaps`: the times in which a device ran nothing, longest first. `syncs`: the host's waits for the
 //! GPU, priced by the gaps that follow them.
 
-use crate::analysis::gaps::{self, Cause, LONG_NS};
+use crate::analysis::gaps::{self, Cause, STALL_NS};
 use crate::model::*;
 use crate::query::piece::{Gpu, Name, Names, Site, origin_ns};
 use crate::query::{Inquiry, Largest, Listing, Need};
@@ -115,12 +115,16 @@ pub fn syncs(inquiry: &Inquiry) -> Result<Syncs> {
     // The gap after a sync may lie in the next region, so the region filter applies to the sync alone.
     let everywhere = crate::analysis::mask::Mask { contexts: mask.contexts.map(|_| true), ..mask.clone() };
     gaps::for_each(layer, &everywhere, |gap| {
-        // A long pause has a cause of its own, and would be there without the sync.
-        let is_caused =
-            gap.cause == Cause::Sync || (gap.cause == Cause::IdleHost && gap.duration() < 10 * LONG_NS);
+        let is_caused = |sync: &&HostCall| match gap.cause {
+            Cause::IdleHost => {
+                gap.duration() < STALL_NS && names.region(sync.context) == names.region(gap.context)
+            }
+            cause => cause == Cause::Sync,
+        };
         let sync = gap
             .sync
-            .filter(|sync| is_caused && mask.holds_host(layer, sync.context, sync.thread, sync.start));
+            .filter(is_caused)
+            .filter(|sync| mask.holds_host(layer, sync.context, sync.thread, sync.start));
         if let Some(sum) = sync.and_then(|sync| by_context.get_mut(&(sync.context, sync.kind))) {
             sum.idle_ns += gap.duration();
         }

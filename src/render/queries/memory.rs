@@ -1,10 +1,11 @@
 //! `memory` and `transfers`.
 
-use super::parts::{NOTHING_MATCHES, moment, sparkline, within};
+use super::parts::{NOTHING_MATCHES, moment, sparkline, text, within};
 use crate::query::Listing;
 use crate::query::memory::{Group, Memory};
+use crate::query::transfers::{Flow, Transfers};
 use crate::render::{Page, Records, Report, Table, records};
-use crate::units::{bytes, count, counted, time};
+use crate::units::{bandwidth, bytes, count, counted, mean_count, percent, share, time};
 
 fn groups<'a>(groups: &'a Listing<Group>, [total, size]: [&str; 2]) -> Table<'a, Group> {
     Table::listing(groups)
@@ -56,5 +57,55 @@ impl Report for Memory {
 
     fn records(&self) -> Records<'_> {
         records(&self.largest)
+    }
+}
+
+fn route(flow: &Flow) -> String {
+    match flow.pageable {
+        Some(pageable) => format!("{} {}", flow.kind, if pageable { "pageable" } else { "pinned" }),
+        None => flow.kind.to_string(),
+    }
+}
+
+impl Report for Transfers {
+    fn present(&self, page: &mut Page) {
+        let Some(top) = self.routes.first() else { return page.text("There are no transfers here.") };
+        let size = if self.routes.iter().any(|flow| flow.bytes.is_some()) {
+            format!(" of {} in all", bytes(self.bytes))
+        } else {
+            String::new()
+        };
+        page.headline(format!(
+            "{}{size}: {}, {} of it for {}.",
+            counted(self.count, "transfer"),
+            time(self.total_ns),
+            percent(share(top.total_ns, self.total_ns)),
+            route(top)
+        ));
+        page.table(
+            Table::of(&self.routes)
+                .time("total", |row| row.total_ns)
+                .count("count", |row| row.count)
+                .bytes("bytes", |row| row.bytes)
+                .figure("rate", |row| row.gb_s.map(bandwidth))
+                .figure("per step", |row| row.count_per_step.map(mean_count))
+                .bytes("bytes/step", |row| row.bytes_per_step.map(|bytes| bytes.round() as u64))
+                .word("route", route),
+        );
+        page.table(
+            Table::listing(&self.transfers)
+                .time("total", |row| row.flow.total_ns)
+                .count("count", |row| row.flow.count)
+                .bytes("each", |row| row.each_bytes)
+                .figure("rate", |row| row.flow.gb_s.map(bandwidth))
+                .word("route", |row| route(&row.flow))
+                .name("from", |row| {
+                    text(&row.site.source).or(text(&row.site.region)).or(text(&row.site.operator))
+                }),
+        );
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.transfers)
     }
 }

@@ -2,7 +2,13 @@
 
 mod counters;
 mod gaps;
+mod kernel;
 mod memory;
+mod operator;
 mod parts;
+mod places;
 mod roofline;
+mod sql;
+mod timeline;
 mod totals;
+mod waits;

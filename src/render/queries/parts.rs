@@ -39,6 +39,7 @@ pub fn decimal(value: f64) -> String {
     match value.abs() {
         size if size >= 99.95 || size == 0.0 => format!("{value:.0}"),
         size if size >= 9.995 => format!("{value:.1}"),
+        size if size < 0.005 => "<0.01".to_owned(),
         _ => format!("{value:.2}"),
     }
 }
@@ -71,4 +72,12 @@ impl<'a, T> Table<'a, T> {
             .name("operator", |row| text(&site(row).operator))
             .name("source", |row| text(&site(row).source))
     }
+}
+
+/// `[[8, 3], [3], []]` as `8x3 3`.
+pub fn tensors(shapes: &str) -> String {
+    let dims = shapes
+        .split(['[', ']'])
+        .map(|dims| dims.trim_matches([',', ' ']).replace(", ", "x").replace(',', "x"));
+    dims.filter(|dims| !dims.is_empty()).collect::<Vec<_>>().join(" ")
 }

@@ -1,6 +1,7 @@
 //! `kernels`, `ops`, `regions` and `breakdown`.
 
-use super::parts::NOTHING_MATCHES;
+use super::parts::{NOTHING_MATCHES, decimal, tensors};
+use super::roofline::ceilings_note;
 use crate::query::Listing;
 use crate::query::breakdown::Breakdown;
 use crate::query::kernels::{KernelRow, Kernels};
@@ -19,13 +20,13 @@ fn kernel_table(kernels: &Listing<KernelRow>) -> Table<'_, KernelRow> {
         .name("kernel", |row| row.short_name.clone())
 }
 
-pub fn range_table<'a>(ranges: &'a Listing<RangeRow>, header: &str) -> Table<'a, RangeRow> {
+pub fn range_table<'a>(ranges: &'a Listing<RangeRow>, header: &str, width: usize) -> Table<'a, RangeRow> {
     Table::listing(ranges)
         .time("GPU self", |row| row.self_ns)
         .time("GPU total", |row| row.total_ns)
         .percent("share", |row| row.share_pct)
         .count("calls", |row| row.calls)
-        .count("launches", |row| row.launches)
+        .count("launches", |row| (width >= 100).then_some(row.launches))
         .time("host", |row| row.host_ns)
         .name(header, |row| row.name.clone())
 }
@@ -51,7 +52,7 @@ impl Report for Ops {
     fn present(&self, page: &mut Page) {
         let Some(top) = self.ops.first() else { return page.text(NOTHING_MATCHES) };
         page.headline(format!("{} launches the most GPU work itself: {}.", top.name, time(top.self_ns)));
-        page.table(range_table(&self.ops, "operator"));
+        page.table(range_table(&self.ops, "operator", page.width));
     }
 
     fn records(&self) -> Records<'_> {
@@ -68,7 +69,7 @@ impl Report for Regions {
             time(top.total_ns),
             percent(top.share_pct)
         ));
-        page.table(range_table(&self.regions, "region"));
+        page.table(range_table(&self.regions, "region", page.width));
     }
 
     fn records(&self) -> Records<'_> {
@@ -86,6 +87,22 @@ impl Report for Breakdown {
             time(range.total_ns),
             percent(range.share_pct)
         ));
+        let has_others = self.shapes.iter().any(|row| row.name != range.name);
+        page.table(
+            Table::listing(&self.shapes)
+                .time("total", |row| row.total_ns)
+                .count("calls", |row| row.calls)
+                .figure("TFLOP/s", |row| row.tflop_s.map(decimal))
+                .percent("peak", |row| row.compute_pct)
+                .figure("GB/s", |row| row.gb_s.map(decimal))
+                .percent("peak", |row| row.memory_pct)
+                .name(if has_others { "operator and inputs" } else { "inputs" }, |row| {
+                    let name = has_others.then(|| row.name.trim_start_matches("aten::").to_owned());
+                    let parts: Vec<_> =
+                        name.into_iter().chain(row.input_shapes.as_deref().map(tensors)).collect();
+                    (!parts.is_empty()).then(|| parts.join(" "))
+                }),
+        );
         page.table(kernel_table(&self.kernels));
         page.table(
             Table::of(&self.other_work)
@@ -93,7 +110,18 @@ impl Report for Breakdown {
                 .count("count", |row| row.count)
                 .name("other work", |row| row.name.clone()),
         );
-        page.table(range_table(&self.inner, "inside it"));
+        page.table(range_table(&self.inner, "inside it", page.width));
+        if let Some(roof) = self
+            .ceilings
+            .filter(|_| self.shapes.iter().any(|row| row.compute_pct.or(row.memory_pct).is_some()))
+        {
+            page.note(ceilings_note(&roof));
+        }
+        let assumed: std::collections::BTreeSet<_> =
+            self.shapes.iter().flat_map(|row| row.assumes.clone()).collect();
+        if !assumed.is_empty() {
+            page.note(format!("The rates assume {}.", Vec::from_iter(assumed).join("; ")));
+        }
     }
 
     fn records(&self) -> Records<'_> {

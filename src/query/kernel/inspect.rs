@@ -1,0 +1,110 @@
+//! `inspect`: what all layers know about one kernel. `compare`: the same for two, side by side.
+
+use super::callers::{self, Caller};
+use super::spread::{Spread, spreads};
+use crate::model::*;
+use crate::query::counters::kernel_names;
+use crate::query::counters::occupancy::{Theory, theory};
+use crate::query::{Data, Inquiry, Listing, Need, kernels};
+use crate::store::Depth;
+use crate::units::share;
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Inspection {
+    pub short_name: String,
+    pub name: String,
+    pub class: Class,
+    pub launches: u64,
+    pub total_ns: Ns,
+    pub mean_ns: Option<Ns>,
+    /// Of all selected kernel time.
+    pub share_pct: f64,
+    /// The launch shape with the most time, and its theoretical occupancy.
+    pub shape: Option<Shape>,
+    pub theoretical: Option<Theory>,
+    pub bound: Option<Bound>,
+    pub counters: Option<Counters>,
+    pub shapes: Listing<Spread>,
+    pub callers: Listing<Caller>,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    /// The first kernel's mean time over the second's.
+    pub mean_ratio: Option<f64>,
+    pub kernels: [Inspection; 2],
+}
+
+/// From a source with operators, if it has the kernel and `data` has none.
+fn best_callers(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Vec<Caller>> {
+    let richer =
+        inquiry.sources(Need::Operators).ok().filter(|_| !Need::Operators.is_met(&data.layer.info.coverage));
+    if let Some(sources) = richer {
+        let layer = inquiry.peek(sources[0], Depth::Sums)?;
+        if let Some(at) =
+            crate::names::match_kernels(&kernel_names(&data.layer), &kernel_names(&layer)).partner[id.index()]
+        {
+            let mask = crate::analysis::mask::Mask::new(&layer, &inquiry.selection.filter);
+            return Ok(callers::rows(&Data { layer, mask }, KernelId::from_index(at), false));
+        }
+    }
+    Ok(callers::rows(data, id, false))
+}
+
+fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection> {
+    let (layer, kernel) = (&data.layer, &data.layer.kernels[id]);
+    let sums = kernels::sums(layer, data.mask.tallies(layer));
+    let (launches, total_ns) = sums.iter().find(|sum| sum.0 == id).map_or((0, 0), |sum| (sum.1, sum.2));
+    let mut by_shape = std::collections::BTreeMap::<_, Ns>::new();
+    for tally in data.mask.tallies(layer) {
+        if let Activity::Kernel { kernel, shape } = layer.activity(tally.variant)
+            && *kernel == id
+        {
+            *by_shape.entry((*shape, tally.device)).or_default() += tally.total_ns;
+        }
+    }
+    let main = by_shape.into_iter().max_by_key(|(_, ns)| *ns).map(|(main, _)| main);
+    if layer.events.work.is_empty() {
+        inquiry.warn_partial(Need::Timeline);
+    }
+    let counters = inquiry.counters_for(layer)?[id].clone();
+    let mut callers = best_callers(inquiry, data, id)?;
+    callers.retain(|caller| !caller.stack.is_empty());
+    Ok(Inspection {
+        short_name: kernel.short.clone(),
+        name: kernel.name.clone(),
+        class: kernel.class,
+        launches,
+        total_ns,
+        mean_ns: total_ns.checked_div(launches as Ns),
+        share_pct: share(total_ns, sums.iter().map(|sum| sum.2).sum()),
+        shape: main.map(|(shape, _)| shape),
+        theoretical: main.and_then(|(shape, device)| theory(&layer.devices[device], &shape)),
+        bound: counters.as_ref().and_then(Counters::bound),
+        counters,
+        shapes: inquiry.list(spreads(data, id)),
+        callers: inquiry.list(callers),
+    })
+}
+
+pub fn inspect(inquiry: &Inquiry, text: &str) -> Result<Inspection> {
+    let (data, id) = inquiry.find_kernel(text, Need::Totals, Depth::Events)?;
+    inspection(inquiry, &data, id)
+}
+
+pub fn compare(inquiry: &Inquiry, [first, second]: [&str; 2]) -> Result<Comparison> {
+    let (other, second) = inquiry.locate_kernel(second, Need::Totals)?;
+    let (data, first) = inquiry.find_kernel(first, Need::Totals, Depth::Events)?;
+    let (source, other_source) = (data.layer.info.source, other.info.source);
+    let other = (other_source != source).then(|| inquiry.deepen(other, Depth::Events)).transpose()?;
+    if other.is_some() {
+        let message = format!("The first kernel was timed by {source} and the second by {other_source}.");
+        inquiry.warn(Warning::new("different_sources", message));
+    }
+    let kernels =
+        [inspection(inquiry, &data, first)?, inspection(inquiry, other.as_ref().unwrap_or(&data), second)?];
+    let means = kernels[0].mean_ns.zip(kernels[1].mean_ns).filter(|(a, b)| *a > 0 && *b > 0);
+    Ok(Comparison { mean_ratio: means.map(|(a, b)| a as f64 / b as f64), kernels })
+}

@@ -1,0 +1,243 @@
+//! `variance` and `outliers`. A kernel's launches are split by launch shape and operator inputs, and
+//! each is held against its peers: those of its shape at the same place in other steps, where there
+//! are enough of them, and else all of its shape.
+
+use crate::model::*;
+use crate::query::piece::{Name, Names, Piece, origin_ns};
+use crate::query::{Data, Inquiry, Largest, Listing, Need};
+use crate::store::Depth;
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+const BINS: usize = 16;
+/// Fewer launches than this say too little about what is usual.
+const FEWEST_PEERS: usize = 5;
+/// Makes a median absolute deviation comparable to a standard deviation.
+const MAD_TO_SIGMA: f64 = 1.4826;
+/// An outlier is slower than its peers by this many deviations, this share, and this time, which is
+/// the resolution of the timers.
+const OUTLIER: (f64, f64, Ns) = (5.0, 0.1, 1_000);
+/// How far ahead to look for work that started during an outlier.
+const NEIGHBOURS: usize = 8;
+
+#[derive(Serialize)]
+pub struct Variance {
+    pub short_name: String,
+    pub name: String,
+    pub shapes: Listing<Spread>,
+}
+
+#[derive(Serialize)]
+pub struct Spread {
+    pub launches: u64,
+    pub total_ns: Ns,
+    pub min_ns: Ns,
+    pub median_ns: Ns,
+    pub p95_ns: Ns,
+    pub max_ns: Ns,
+    /// The standard deviation as a share of the mean.
+    pub cv_pct: f64,
+    /// The same, of the differences from each launch's peers.
+    pub peer_cv_pct: f64,
+    /// Launches in equal parts of the range from `min_ns` to `max_ns`.
+    pub histogram: Vec<u64>,
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub input_shapes: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Outliers {
+    pub short_name: String,
+    pub name: String,
+    pub origin_ns: Ns,
+    pub launches: u64,
+    pub excess_ns: Ns,
+    pub outliers: Listing<Outlier>,
+}
+
+#[derive(Serialize)]
+pub struct Outlier {
+    #[serde(flatten)]
+    pub piece: Piece,
+    /// The median of its peers.
+    pub usual_ns: Ns,
+    pub is_first: bool,
+    /// Work on another stream of the device that ran at the same time.
+    pub beside: Option<Name>,
+}
+
+struct Sample {
+    /// In the layer's work.
+    position: u32,
+    /// How many launches of its shape came before it in its step.
+    place: Option<u32>,
+    duration: Ns,
+    usual: Ns,
+}
+
+struct Group<'a> {
+    shape: Shape,
+    inputs: Option<&'a str>,
+    samples: Vec<Sample>,
+}
+
+/// Of an even number, the lower middle one. It reorders `values`.
+fn middle(values: &mut [Ns]) -> Ns {
+    values.len().checked_sub(1).map_or(0, |last| *values.select_nth_unstable(last / 2).1)
+}
+
+impl Group<'_> {
+    fn find_usual(&mut self) {
+        let overall = middle(&mut self.samples.iter().map(|sample| sample.duration).collect::<Vec<_>>());
+        let mut by_place = vec![
+            Vec::new();
+            self.samples
+                .iter()
+                .filter_map(|sample| sample.place)
+                .max()
+                .map_or(0, |last| last as usize + 1)
+        ];
+        for sample in &self.samples {
+            sample.place.into_iter().for_each(|place| by_place[place as usize].push(sample.duration));
+        }
+        let usual: Vec<Ns> = by_place
+            .iter_mut()
+            .map(|own| if own.len() < FEWEST_PEERS { overall } else { middle(own) })
+            .collect();
+        self.samples
+            .iter_mut()
+            .for_each(|sample| sample.usual = sample.place.map_or(overall, |place| usual[place as usize]));
+    }
+
+    fn spread(&self) -> Spread {
+        let mut durations: Vec<Ns> = self.samples.iter().map(|sample| sample.duration).collect();
+        durations.sort_unstable();
+        let (count, total_ns) = (durations.len(), durations.iter().sum::<Ns>());
+        let (min_ns, max_ns, mean) = (durations[0], durations[count - 1], total_ns as f64 / count as f64);
+        let cv_pct = |centre: &dyn Fn(&Sample) -> f64| {
+            let squares: f64 =
+                self.samples.iter().map(|sample| (sample.duration as f64 - centre(sample)).powi(2)).sum();
+            100.0 * (squares / (count - 1).max(1) as f64).sqrt() / mean.max(1.0)
+        };
+        let (mut histogram, overall_pct) = (vec![0; BINS], cv_pct(&|_| mean));
+        durations
+            .iter()
+            .for_each(|ns| histogram[((ns - min_ns) * BINS as Ns / (max_ns - min_ns + 1)) as usize] += 1);
+        Spread {
+            launches: count as u64,
+            total_ns,
+            min_ns,
+            median_ns: (durations[(count - 1) / 2] + durations[count / 2]) / 2,
+            p95_ns: durations[(count * 95).div_ceil(100) - 1],
+            max_ns,
+            cv_pct: overall_pct,
+            peer_cv_pct: cv_pct(&|sample| sample.usual as f64).min(overall_pct),
+            histogram,
+            shape: self.shape,
+            input_shapes: self.inputs.map(str::to_owned),
+        }
+    }
+}
+
+/// No group is empty.
+fn groups(data: &Data, kernel: KernelId) -> Vec<Group<'_>> {
+    let (layer, mut groups) = (&data.layer, Vec::<Group>::new());
+    let (mut by_key, mut by_ids) = (FxHashMap::default(), FxHashMap::default());
+    let mut places: FxHashMap<(usize, StepId), u32> = FxHashMap::default();
+    for (work, position) in layer.events.work.iter().zip(0..) {
+        let Activity::Kernel { kernel: own, shape } = layer.activity(work.variant) else { continue };
+        if *own != kernel || !data.mask.holds(layer, work) {
+            continue;
+        }
+        let operator = layer.derived.contexts[work.context].operator;
+        let at = *by_ids.entry((work.variant, operator)).or_insert_with(|| {
+            let inputs = operator.and_then(|label| layer.labels[label].shapes.as_deref());
+            *by_key.entry((*shape, inputs)).or_insert_with(|| {
+                groups.push(Group { shape: *shape, inputs, samples: Vec::new() });
+                groups.len() - 1
+            })
+        });
+        let place =
+            work.step.map(|step| *places.entry((at, step)).and_modify(|place| *place += 1).or_default());
+        groups[at].samples.push(Sample { position, place, duration: work.duration, usual: 0 });
+    }
+    groups.iter_mut().for_each(Group::find_usual);
+    groups
+}
+
+/// The shape with the most time first.
+pub fn spreads(data: &Data, kernel: KernelId) -> Vec<Spread> {
+    let mut spreads: Vec<Spread> = groups(data, kernel).iter().map(Group::spread).collect();
+    spreads.sort_by_key(|spread| std::cmp::Reverse(spread.total_ns));
+    spreads
+}
+
+pub fn variance(inquiry: &Inquiry, text: &str) -> Result<Variance> {
+    let (data, id) = inquiry.find_kernel(text, Need::Timeline, Depth::Events)?;
+    let kernel = &data.layer.kernels[id];
+    Ok(Variance {
+        short_name: kernel.short.clone(),
+        name: kernel.name.clone(),
+        shapes: inquiry.list(spreads(&data, id)),
+    })
+}
+
+/// For each of the sorted `positions`, other work that its device ran at the same time.
+fn beside<'a>(layer: &'a Layer, positions: &[usize]) -> FxHashMap<usize, &'a Work> {
+    let (all, mut found, mut seen) = (&layer.events.work, FxHashMap::default(), 0);
+    let mut last_to_end = layer.devices.map(|_| None::<&Work>);
+    for &position in positions {
+        for work in &all[seen..position] {
+            let last = &mut last_to_end[layer.device_of(work)];
+            *last = last.filter(|last| last.end() > work.end()).or(Some(work));
+        }
+        seen = position;
+        let (own, device) = (&all[position], layer.device_of(&all[position]));
+        let mut near = last_to_end[device].into_iter().chain(all[position + 1..].iter().take(NEIGHBOURS));
+        let overlaps = |work: &&Work| {
+            work.lane != own.lane
+                && layer.device_of(work) == device
+                && work.start < own.end()
+                && work.end() > own.start
+        };
+        found.extend(near.find(overlaps).map(|work| (position, work)));
+    }
+    found
+}
+
+pub fn outliers(inquiry: &Inquiry, text: &str) -> Result<Outliers> {
+    let (data, id) = inquiry.find_kernel(text, Need::Timeline, Depth::Events)?;
+    let (layer, names, groups) = (&data.layer, Names::new(&data.layer), groups(&data, id));
+    let (mut slowest, mut excess_ns) = (Largest::new(inquiry.limit), 0);
+    for group in groups.iter().filter(|group| group.samples.len() >= FEWEST_PEERS) {
+        let excess = |sample: &Sample| sample.duration - sample.usual;
+        let mad = middle(&mut group.samples.iter().map(|sample| excess(sample).abs()).collect::<Vec<_>>());
+        let least_ns = ((OUTLIER.0 * MAD_TO_SIGMA * mad as f64) as Ns).max(OUTLIER.2);
+        for sample in &group.samples {
+            if excess(sample) > least_ns.max((OUTLIER.1 * sample.usual as f64) as Ns) {
+                excess_ns += excess(sample);
+                slowest.offer(excess(sample), (sample.position as usize, sample.usual));
+            }
+        }
+    }
+    let slowest = slowest.listing(|found| found);
+    let mut positions: Vec<usize> = slowest.iter().map(|found| found.0).collect();
+    positions.sort_unstable();
+    let beside = beside(layer, &positions);
+    let first = layer.events.work.iter().position(|work| layer.activity(work.variant).kernel() == Some(id));
+    Ok(Outliers {
+        short_name: layer.kernels[id].short.clone(),
+        name: layer.kernels[id].name.clone(),
+        origin_ns: origin_ns(layer),
+        launches: groups.iter().map(|group| group.samples.len() as u64).sum(),
+        excess_ns,
+        outliers: slowest.map(|(position, usual_ns)| Outlier {
+            piece: names.piece(&layer.events.work[position]),
+            usual_ns,
+            is_first: Some(position) == first,
+            beside: beside.get(&position).map(|work| names.work[work.variant].clone()),
+        }),
+    })
+}

@@ -1,0 +1,156 @@
+//! `sql`: one read-only statement over the session's views.
+
+use super::{Inquiry, Listing};
+use crate::error::problem;
+use crate::model::Warning;
+use crate::store::Session;
+use anyhow::Result;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode};
+use serde::ser::{Serialize, SerializeMap, SerializeSeq, Serializer};
+use serde_json::Value;
+
+/// The pragmas that describe the schema, whatever their argument.
+const READING_PRAGMAS: [&str; 4] = ["table_info", "table_xinfo", "table_list", "function_list"];
+
+/// Serialises as a list of objects.
+pub struct Rows {
+    pub columns: Vec<String>,
+    pub values: Listing<Vec<Value>>,
+}
+
+#[derive(serde::Serialize)]
+pub struct Answer {
+    pub rows: Rows,
+}
+
+pub struct Row<'a>(pub &'a [String], pub &'a [Value]);
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.0.len()))?;
+        self.0.iter().zip(self.1).try_for_each(|(column, value)| map.serialize_entry(column, value))?;
+        map.end()
+    }
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(Some(self.values.len()))?;
+        self.values.iter().try_for_each(|values| list.serialize_element(&Row(&self.columns, values)))?;
+        list.end()
+    }
+}
+
+fn only_reading(context: AuthContext) -> Authorization {
+    match context.action {
+        AuthAction::Select
+        | AuthAction::Read { .. }
+        | AuthAction::Function { .. }
+        | AuthAction::Recursive => Authorization::Allow,
+        AuthAction::Pragma { pragma_name, .. }
+            if READING_PRAGMAS.contains(&pragma_name.to_lowercase().as_str()) =>
+        {
+            Authorization::Allow
+        }
+        _ => Authorization::Deny,
+    }
+}
+
+fn value(cell: ValueRef) -> Value {
+    match cell {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+        ValueRef::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into(),
+    }
+}
+
+/// A JSON object holds a name once, so a second `id` becomes `id:2`.
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut taken = std::collections::HashSet::new();
+    let mut free = |name: &str| {
+        let mut spellings =
+            std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}:{number}")));
+        spellings.find(|spelling| taken.insert(spelling.clone()))
+    };
+    names.filter_map(&mut free).collect()
+}
+
+/// `None` for a statement that would write.
+fn run(db: &Connection, query: &str, limit: Option<usize>) -> rusqlite::Result<Option<Rows>> {
+    let mut statement = db.prepare(query)?;
+    if !statement.readonly() || statement.column_count() == 0 {
+        return Ok(None);
+    }
+    let (columns, mut values) = (distinct(statement.column_names()), Listing { rows: Vec::new(), more: 0 });
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        match limit.is_none_or(|limit| values.len() < limit) {
+            true => values
+                .rows
+                .push((0..columns.len()).map(|at| row.get_ref(at).map(value)).collect::<Result<_, _>>()?),
+            false => values.more += 1,
+        }
+    }
+    Ok(Some(Rows { columns, values }))
+}
+
+fn explained(db: &Connection, outcome: rusqlite::Result<Option<Rows>>) -> Result<Rows> {
+    let read_only =
+        || problem("read_only", "only a statement that reads can run on a session", "Write one SELECT.");
+    let message = match outcome {
+        Ok(rows) => return rows.ok_or_else(read_only),
+        Err(rusqlite::Error::MultipleStatement) => "there is more than one statement".to_owned(),
+        Err(rusqlite::Error::SqlInputError { msg, .. }) => msg,
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::AuthorizationForStatementDenied) => {
+            return Err(read_only());
+        }
+        Err(error) => error.to_string(),
+    };
+    if message.contains("not authorized") || message.starts_with("cannot modify") {
+        return Err(read_only());
+    }
+    let mut views = db.prepare("SELECT name FROM sqlite_temp_schema WHERE type = 'view' ORDER BY name")?;
+    let views: Vec<String> = views.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let hint = format!(
+        "The views are {}. `PRAGMA table_info(launches)` lists the columns of one.",
+        views.join(", ")
+    );
+    Err(problem("bad_sql", format!("the query cannot run: {message}"), hint))
+}
+
+/// A connection for one statement, with the session's views, on which nothing but reading is authorised.
+fn guarded(session: &Session) -> Result<Connection> {
+    let mut db = crate::sqlite::open_untrusted(&session.path)?;
+    let text = |db: &Connection, sql| db.query_row(sql, [], |row| row.get::<_, String>(0));
+    session.with_views(|own| {
+        let layers = "SELECT group_concat(info) FROM layer";
+        if text(own, layers)? != text(&db, layers)? {
+            let message = format!("the session {} was replaced since it was opened", session.name);
+            return Err(problem("no_session", message, "Open it again."));
+        }
+        let views = text(own, "SELECT group_concat(sql, ';') FROM sqlite_temp_schema")?;
+        Ok(db.execute_batch(&format!(
+            "PRAGMA temp_store = MEMORY; {}",
+            views.replace("CREATE VIEW", "CREATE TEMP VIEW")
+        ))?)
+    })?;
+    db.authorizer(Some(only_reading))?;
+    Ok(db)
+}
+
+pub fn sql(inquiry: &Inquiry, query: &str) -> Result<Answer> {
+    let selection = &inquiry.selection;
+    let picks_layers = selection.rank.is_some() || selection.run.is_some() || selection.source.is_some();
+    if picks_layers || selection.filter != Default::default() || selection.steps != Default::default() {
+        inquiry.warn(Warning::new(
+            "filters_ignored",
+            "SQL sees the whole session. Write the filters as a WHERE clause.",
+        ));
+    }
+    let db = guarded(inquiry.session)?;
+    Ok(Answer { rows: explained(&db, run(&db, query, inquiry.limit))? })
+}

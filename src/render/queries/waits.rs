@@ -1,0 +1,172 @@
+//! `steps`, `warmup`, `critical-path` and `ranks`.
+
+use super::parts::{NOTHING_MATCHES, gpu_name, moment, text, within};
+use crate::query::piece::Gpu;
+use crate::query::timeline::critical_path::CriticalPath;
+use crate::query::timeline::ranks::{RankRow, Ranks};
+use crate::query::timeline::steps::{StepList, Warmup};
+use crate::render::findings::steps_phrase;
+use crate::render::{Page, Records, Report, Table, records};
+use crate::units::{count, counted, percent, time};
+
+impl Report for StepList {
+    fn present(&self, page: &mut Page) {
+        let Some(first) = self.steps.first() else { return page.text(NOTHING_MATCHES) };
+        page.headline(match self.summary.as_ref().zip(self.slowest.as_ref()) {
+            Some((summary, slowest)) => format!(
+                "{}. A steady step takes {}, with {} of GPU work. The slowest, step {}, takes {}.",
+                steps_phrase(summary),
+                time(summary.wall_ns),
+                time(summary.gpu_ns),
+                slowest.step,
+                time(slowest.wall_ns)
+            ),
+            None => format!("{}, and none is steady.", counted(self.steps.total(), "step")),
+        });
+        let has_ranks = self.steps.iter().any(|row| row.rank != first.rank);
+        let has_processes = !has_ranks && self.steps.iter().any(|row| row.pid != first.pid);
+        page.table(
+            Table::listing(&self.steps)
+                .count("rank", |row| row.rank.filter(|_| has_ranks).map(u64::from))
+                .figure("pid", |row| has_processes.then(|| row.pid.to_string()))
+                .count("step", |row| u64::from(row.step))
+                .figure("at", |row| moment(row.start_ns, self.origin_ns))
+                .time("length", |row| row.wall_ns)
+                .time("GPU work", |row| row.gpu_ns)
+                .count("kernels", |row| row.launches)
+                .bytes("copied", |row| Some(row.transfer_bytes).filter(|bytes| *bytes > 0))
+                .count("syncs", |row| row.syncs)
+                .word("", |row| (!row.steady).then(|| "left out".to_owned())),
+        );
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.steps)
+    }
+}
+
+impl Report for Warmup {
+    fn present(&self, page: &mut Page) {
+        let steps = match (self.warm_up_steps, self.excess_ns) {
+            (Some(0), _) => "The steps are steady from the first. ".to_owned(),
+            (Some(count), Some(ns)) => {
+                format!("Warm-up lasts {}, and costs {} extra. ", counted(count as u64, "step"), time(ns))
+            }
+            _ => String::new(),
+        };
+        page.headline(match self.kernels.total() {
+            0 => format!("{steps}No kernel's first launch is slower than its later ones."),
+            count => format!(
+                "{steps}The first launches of {} cost {} extra.",
+                counted(count, "kernel"),
+                time(self.first_launch_excess_ns)
+            ),
+        });
+        page.table(
+            Table::listing(&self.kernels)
+                .time("extra", |row| row.excess_ns)
+                .time("first call", |row| row.first_call_ns)
+                .time("later", |row| row.usual_call_ns)
+                .time("first run", |row| row.first_ns)
+                .time("later", |row| row.usual_ns)
+                .name("kernel", |row| row.short_name.clone()),
+        );
+        if !self.kernels.is_empty() {
+            page.note("call: the launch call on the host, which loads the kernel's code the first time. run: on the GPU.");
+        }
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.kernels)
+    }
+}
+
+impl Report for CriticalPath {
+    fn present(&self, page: &mut Page) {
+        let Some(top) = self.path.first() else { return page.text(NOTHING_MATCHES) };
+        let kinds: Vec<_> = self
+            .kinds
+            .iter()
+            .filter(|part| part.share_pct >= 0.5)
+            .map(|part| format!("{} {}", part.kind, percent(part.share_pct)))
+            .collect();
+        page.headline(format!(
+            "The critical path takes {}: {}. Its largest part is {}{}.",
+            time(self.length_ns),
+            kinds.join(", "),
+            text(&top.short_name).unwrap_or_else(|| format!("{} time", top.kind)),
+            within(&top.region)
+        ));
+        page.table(
+            Table::listing(&self.path)
+                .time("on path", |row| row.total_ns)
+                .percent("share", |row| row.share_pct)
+                .word("kind", |row| row.kind.to_string())
+                .name("region", |row| text(&row.region))
+                .name("work", |row| text(&row.short_name)),
+        );
+        if self.off_path_ns > 0 {
+            page.note(format!(
+                "{} of GPU work is off the path: making it faster would not end the run sooner.",
+                time(self.off_path_ns)
+            ));
+        }
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.path)
+    }
+}
+
+impl Report for Ranks {
+    fn present(&self, page: &mut Page) {
+        let gpu = |row: &RankRow| Gpu { rank: row.split.rank, device: row.split.device };
+        let name = |gpu: Gpu| gpu.rank.map_or_else(|| gpu_name(gpu), |rank| format!("rank {rank}"));
+        let Some(busiest) = self.ranks.iter().max_by_key(|row| row.split.compute_ns) else {
+            return page.text(NOTHING_MATCHES);
+        };
+        page.headline(match (&self.late, self.ranks.total()) {
+            (Some(late), _) => format!(
+                "The others wait longest for {}: {}, in the {} to which it comes last.",
+                name(gpu(late)),
+                time(late.caused_wait_ns),
+                counted(late.times_late, "collective")
+            ),
+            (None, 1) => format!(
+                "There is one GPU, and it computes for {} of {}.",
+                time(busiest.split.compute_ns),
+                time(busiest.split.span_ns)
+            ),
+            (None, gpus) => format!(
+                "Of {} GPUs, {} computes the longest: {}.",
+                count(gpus),
+                name(gpu(busiest)),
+                time(busiest.split.compute_ns)
+            ),
+        });
+        page.table(
+            Table::listing(&self.ranks)
+                .gpu(gpu)
+                .time("span", |row| row.split.span_ns)
+                .time("compute", |row| row.split.compute_ns)
+                .time("comm", |row| row.split.exposed_comm_ns)
+                .time("copies", |row| row.split.exposed_copy_ns)
+                .time("idle", |row| row.split.idle_ns)
+                .time("waits", |row| row.wait_ns)
+                .time("waited for", |row| row.wait_ns.and(Some(row.caused_wait_ns))),
+        );
+        page.table(
+            Table::listing(&self.collectives)
+                .count("calls", |row| row.calls)
+                .time("true latency", |row| row.latency_ns)
+                .time("wait", |row| row.wait_ns)
+                .word("late", |row| row.late.map(name))
+                .name("collective", |row| row.short_name.clone()),
+        );
+        page.note("comm and copies: the exposed part, with no compute beside it.");
+    }
+
+    fn records(&self) -> Records<'_> {
+        records(&self.ranks)
+    }
+}
