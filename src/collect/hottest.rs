@@ -7,7 +7,7 @@ use crate::analysis::mask::{Filter, Mask};
 use crate::model::*;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Each profiled launch is replayed some forty times.
+/// Each profiled launch is replayed some twenty times.
 const MOST_KERNELS: usize = 10;
 const LEAST_SHARE_PCT: f64 = 1.0;
 /// Early launches let ncu finish its work soon.

@@ -49,7 +49,7 @@ const NSYS_FLAGS: [&str; 8] = [
 ];
 /// Without `--clock-control none`, ncu would lock the card's clocks.
 const NCU_FLAGS: [&str; 7] =
-    ["--clock-control", "none", "--target-processes", "all", "--set", "full", "--force-overwrite"];
+    ["--clock-control", "none", "--target-processes", "all", "--set", "detailed", "--force-overwrite"];
 
 fn words(tool: PathBuf, flags: &[&str]) -> Vec<OsString> {
     std::iter::once(tool.into()).chain(flags.iter().map(OsString::from)).collect()

@@ -2,23 +2,8 @@
 
 use crate::import::builder::GpuSide;
 use crate::model::{Device, LayerInfo};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Properties {
-    id: u32,
-    name: Option<String>,
-    total_global_mem: Option<u64>,
-    compute_major: Option<u32>,
-    compute_minor: Option<u32>,
-    max_threads_per_multiprocessor: Option<u32>,
-    regs_per_multiprocessor: Option<u32>,
-    shared_mem_per_multiprocessor: Option<u32>,
-    warp_size: Option<u32>,
-    num_sms: Option<u32>,
-}
+use serde_json::Value;
 
 /// The text after `"key":`.
 fn after<'a>(text: &'a [u8], key: &str) -> Option<&'a [u8]> {
@@ -37,21 +22,23 @@ pub fn read(text: &[u8], info: &mut LayerInfo, gpu: &mut GpuSide) {
     let base = field(text, "baseTimeNanoseconds").filter(|ns| (0..crate::limits::TIME_NS).contains(ns));
     info.epoch_ns = base.or(after(text, "schemaVersion").map(|_| 0));
     info.cuda_version = field(text, "cuda_driver_version").map(crate::units::cuda_version);
-    for card in field::<Vec<Properties>>(text, "deviceProperties").unwrap_or_default() {
+    for (card, position) in field::<Vec<Value>>(text, "deviceProperties").unwrap_or_default().iter().zip(0..)
+    {
+        // ROCm writes numbers here that fit no card.
+        let number = |key: &str| u32::try_from(card[key].as_u64()?).ok();
         let device = Device {
-            index: card.id,
-            name: card.name,
-            sm_count: card.num_sms,
-            compute_capability: card.compute_major.zip(card.compute_minor),
-            memory_bytes: card.total_global_mem,
-            warp_size: card.warp_size,
-            max_warps_per_sm: card
-                .max_threads_per_multiprocessor
-                .and_then(|threads| threads.checked_div(card.warp_size?)),
-            registers_per_sm: card.regs_per_multiprocessor,
-            shared_bytes_per_sm: card.shared_mem_per_multiprocessor,
+            index: number("id").unwrap_or(position),
+            name: card["name"].as_str().map(str::to_owned),
+            sm_count: number("numSms"),
+            compute_capability: number("computeMajor").zip(number("computeMinor")),
+            memory_bytes: card["totalGlobalMem"].as_u64(),
+            warp_size: number("warpSize"),
+            max_warps_per_sm: number("maxThreadsPerMultiprocessor")
+                .and_then(|threads| threads.checked_div(number("warpSize")?)),
+            registers_per_sm: number("regsPerMultiprocessor"),
+            shared_bytes_per_sm: number("sharedMemPerMultiprocessor"),
             ..Device::default()
         };
-        gpu.known_devices.insert(card.id, device);
+        gpu.known_devices.insert(device.index, device);
     }
 }

@@ -1,0 +1,289 @@
+//! `collect` and `diff` on a real GPU: `cargo test --release --test gpu -- --ignored --test-threads 1`.
+//! They need nvcc, ncu with open counters, nsys, mpirun, and a python3 with torch, Triton, JAX and CuPy.
+#![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod common;
+
+use common::{Sandbox, column, row};
+use serde_json::{Value, json};
+use std::process::Command;
+
+/// Embedded, so that the test program alone can be taken to the machine with the card.
+const WORKLOADS: [(&str, &str); 5] = [
+    ("clinic.cu", include_str!("../workloads/clinic.cu")),
+    ("gate.cu", include_str!("../workloads/gate.cu")),
+    ("endings.cu", include_str!("../workloads/endings.cu")),
+    ("train.py", include_str!("../workloads/train.py")),
+    ("softmax_triton.py", include_str!("../workloads/softmax_triton.py")),
+];
+
+fn workloads(compiled: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    WORKLOADS.iter().for_each(|(name, source)| sandbox.write(name, source));
+    for name in compiled {
+        let words = ["-O2", "-lineinfo", "-arch=native", &format!("{name}.cu"), "-o", name];
+        assert!(Command::new("nvcc").args(words).current_dir(sandbox.path("")).status().unwrap().success());
+    }
+    sandbox
+}
+
+/// Runs `collect FLAGS --json -- COMMAND`, and shows the summary under `--nocapture`.
+fn collect(sandbox: &Sandbox, flags: &str, command: &str, status: i32) -> Value {
+    let summary = sandbox.run(&format!("collect {flags} --json -- {command}")).exits(status).json();
+    show(sandbox, "stats");
+    summary
+}
+
+fn show(sandbox: &Sandbox, words: &str) {
+    let run = sandbox.ok(words);
+    println!("$ dbg gpu {words}\n{}{}", run.stdout, run.stderr);
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+fn has(rows: &Value, field: &str, value: &str) -> bool {
+    rows.as_array().unwrap().iter().any(|row| row[field] == value)
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn clinic_gives_the_counts_and_times_of_nsys_and_all_its_faults() {
+    let sandbox = workloads(&["clinic"]);
+    let nsys = collect(&sandbox, "--with nsys", "./clinic", 0);
+    let own = collect(&sandbox, "", "./clinic", 0);
+    let counts = |summary: &Value| {
+        ["launches", "unique_kernels", "transfers", "memsets"].map(|field| summary[field].clone())
+    };
+    assert_eq!((counts(&own), &own["warnings"]), ([2379, 6, 13, 1].map(Value::from), &json!([])));
+    assert_eq!(counts(&own), counts(&nsys));
+    println!("kernel time: ours {} ns, nsys {} ns", own["kernel_ns"], nsys["kernel_ns"]);
+    assert!((number(&own["kernel_ns"]) / number(&nsys["kernel_ns"]) - 1.0).abs() < 0.02);
+    assert_eq!(sandbox.json("memory")["leaked_bytes"], 64 << 20);
+
+    collect(&sandbox, "--add --with ncu", "./clinic", 0);
+    show(&sandbox, "counters");
+    assert_eq!(
+        row(&sandbox.json("kernels")["kernels"], "short_name", "fma_chain<double, 4096>")["bound"],
+        "compute"
+    );
+    let findings = &sandbox.json("suggest")["findings"];
+    for code in [
+        "idle_gap",
+        "launch_bound",
+        "frequent_sync",
+        "pageable_copy",
+        "underfilled_grid",
+        "uncoalesced",
+        "alloc_churn",
+        "leak",
+    ] {
+        assert!(has(findings, "code", code), "{code} is not in {findings}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_backward_pass_belongs_to_its_region_and_operators_need_no_edit() {
+    let sandbox = workloads(&[]);
+    assert_eq!(collect(&sandbox, "", "python3 train.py --steps 12", 0)["steps"]["count"], 15);
+    show(&sandbox, "breakdown backward --steady --limit 5");
+    assert!((58.0..70.0).contains(&number(&sandbox.json("breakdown backward --steady")["share_pct"])));
+
+    assert_eq!(collect(&sandbox, "--ops", "python3 -m train --steps 12", 0)["host_inflated"], true);
+    show(&sandbox, "breakdown aten::linear");
+    assert_eq!(sandbox.json("breakdown aten::linear")["calls"], 15 * 17);
+    assert_eq!(sandbox.json("breakdown aten::mm")["launches"], 15 * 34);
+    assert_eq!(column(&sandbox.json("diff")["warnings"], "code"), json!(["host_not_compared"]));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn deep_joins_the_timeline_operators_stacks_and_counters() {
+    let sandbox = workloads(&[]);
+    collect(&sandbox, "--deep", "train.py --steps 3", 0);
+    ["layers", "roofline", "breakdown aten::linear", "source GeluBackward"]
+        .iter()
+        .for_each(|words| show(&sandbox, words));
+    let layers = sandbox.json("layers");
+    assert_eq!(
+        (column(&layers["layers"], "source"), &layers["failures"]),
+        (json!(["native", "torch", "ncu"]), &json!([]))
+    );
+    assert_eq!(column(&layers["layers"], "unmatched_kernels"), json!([0, 0, 0]));
+    assert!(number(&layers["layers"][1]["frames"]) > 0.0 && number(&layers["layers"][2]["kernels"]) == 10.0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn triton_is_recorded_and_protons_result_survives_sys_exit() {
+    let sandbox = workloads(&[]);
+    collect(&sandbox, "", "softmax_triton.py", 0);
+    assert_eq!(row(&sandbox.json("kernels")["kernels"], "name", "softmax_rows")["launches"], 30);
+    sandbox.write("exits.py", "import softmax_triton, sys\nsys.exit(3)");
+    assert_eq!(collect(&sandbox, "--with proton", "exits.py", 3)["source"], "proton");
+    assert_eq!(sandbox.json("breakdown softmax")["launches"], 30);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn jax_and_cupy_are_recorded() {
+    let sandbox = Sandbox::new();
+    let jax = "import jax, jax.numpy as jnp\nf, x = jax.jit(lambda x: jnp.tanh(x @ x)), jnp.ones((1024, 1024))\nfor _ in range(25): f(x).block_until_ready()";
+    let cupy = "import cupy\nx = cupy.ones(1 << 24)\nfor _ in range(25): x = cupy.sin(x)\ncupy.cuda.Device().synchronize()";
+    for (name, script) in [("with_jax.py", jax), ("with_cupy.py", cupy)] {
+        sandbox.write(name, script);
+        collect(&sandbox, "", name, 0);
+        assert!(
+            column(&sandbox.json("kernels")["kernels"], "launches").as_array().unwrap().contains(&json!(25)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn ranks_under_torchrun_and_mpirun_are_labelled() {
+    let sandbox = workloads(&["gate"]);
+    collect(
+        &sandbox,
+        "--ops",
+        "python3 -m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 train.py --steps 3 --width 256",
+        0,
+    );
+    let layers = &sandbox.json("layers")["layers"];
+    assert_eq!(column(layers, "rank"), json!([0, 1]));
+    assert_eq!(sandbox.json("breakdown aten::linear --rank 1")["calls"], 6 * 17);
+    assert_eq!(
+        collect(&sandbox, "", "mpirun --allow-run-as-root --oversubscribe -n 2 ./gate", 0)["launches"],
+        2000
+    );
+    assert_eq!(sandbox.json("stats --rank 1")["launches"], 1000);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_target_that_dies_keeps_all_but_its_last_half_second() {
+    let sandbox = workloads(&["endings"]);
+    for (ending, status) in [
+        ("kill", 137),
+        ("term", 143),
+        ("int", 130),
+        ("crash", 139),
+        ("_exit", 0),
+        ("illegal", 1),
+        ("fork", 0),
+    ] {
+        let run = sandbox.run(&format!("collect --json -- ./endings {ending}")).exits(status);
+        let summary = run.json();
+        let launched: f64 =
+            run.stderr.lines().find_map(|line| line.strip_prefix("launched ")).unwrap().parse().unwrap();
+        // It launches at an even pace for two seconds, and the GPU is never idle.
+        let lost_s = 2.0 * (1.0 - number(&summary["launches"]) / launched);
+        println!(
+            "{ending}: {} of {launched} launches, {lost_s:.3} s lost; {}",
+            summary["launches"],
+            column(&summary["warnings"], "code")
+        );
+        assert!(lost_s < 0.5 && (summary["warnings"] == json!([])) == (ending == "fork"), "{ending}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn windows_limit_what_is_recorded() {
+    let sandbox = workloads(&["endings"]);
+    for mode in ["follow", "wait"] {
+        assert_eq!(
+            collect(&sandbox, &format!("--profiler-api {mode}"), "./endings window", 0)["launches"],
+            100
+        );
+    }
+    let span_ns = number(
+        &collect(&sandbox, "--delay 1.3 --duration 0.5", "./endings return", 0)["devices"][0]["span_ns"],
+    );
+    assert!((0.2e9..0.8e9).contains(&span_ns), "{span_ns}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_script_with_its_own_profiler_costs_us_nothing_and_is_told_why_its_trace_is_empty() {
+    let sandbox = workloads(&[]);
+    for flags in ["", "--ops"] {
+        let summary = collect(&sandbox, flags, "train.py --steps 3 --trace own.json", 0);
+        assert!(has(&summary["warnings"], "code", "own_profiler"));
+        assert_eq!(
+            row(&sandbox.json("kernels --focus GeluCUDAKernelImpl")["kernels"], "class", "elementwise")["launches"],
+            6 * 4
+        );
+    }
+}
+
+/// Records `command` `runs` times, and counts the ordered pairs of runs that are not `unchanged`.
+fn false_alarms(sandbox: &Sandbox, command: &str, runs: usize) -> usize {
+    (0..runs).for_each(|run| drop(sandbox.ok(&format!("collect --save run{run} -- {command}"))));
+    let pairs = (0..runs).flat_map(|a| (0..runs).filter(move |b| *b != a).map(move |b| (a, b)));
+    let diffs: Vec<Value> =
+        pairs.map(|(a, b)| sandbox.run(&format!("diff run{a} run{b} --json")).json()).collect();
+    let largest = |field: &str| {
+        diffs
+            .iter()
+            .map(|diff| 100.0 * number(&diff[field]["delta_ns"]) / number(&diff[field]["before_ns"]))
+            .fold(0.0, f64::max)
+    };
+    println!(
+        "{command}: {} pairs; GPU work differs by up to {:.2}%, step time by {:.1}%",
+        diffs.len(),
+        largest("gpu"),
+        largest("step")
+    );
+    diffs
+        .iter()
+        .filter(|diff| diff["verdict"] != "unchanged")
+        .inspect(|diff| println!("{} {}", diff["message"], diff["causes"][0]))
+        .count()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_gate_is_quiet_on_unchanged_code_and_names_each_planted_change() {
+    let sandbox = workloads(&["gate"]);
+    assert_eq!(false_alarms(&sandbox, "./gate", 10), 0);
+    let planted = [
+        ("fma 3", "fma_rounds"),
+        ("copy 8", "copy_rows"),
+        ("mixed 10", "scale_mixed"),
+        ("extra", "recheck"),
+        ("upload", "memcpy H2D pinned"),
+        ("stall", "idle after syncs"),
+    ];
+    for (change, cause) in planted {
+        sandbox.ok(&format!("collect -- ./gate {change}"));
+        for run in 0..10 {
+            let diff = sandbox.run(&format!("diff run{run} --json")).exits(1).json();
+            assert_eq!(diff["causes"][0]["short_name"], cause);
+            (run == 0).then(|| println!("{change}: {}", diff["message"]));
+        }
+    }
+    println!("{}", sandbox.run("diff --collect ./gate './gate fma 3'").exits(1).stdout);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_gate_is_quiet_on_unchanged_training() {
+    assert_eq!(false_alarms(&workloads(&[]), "train.py --steps 12", 5), 0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn check_finds_everything_and_a_cuda_source_is_compiled_elsewhere() {
+    let sandbox = workloads(&[]);
+    show(&sandbox, "check");
+    assert!(
+        column(&sandbox.json("check")["components"], "issue").as_array().unwrap().iter().all(Value::is_null)
+    );
+    assert_eq!(collect(&sandbox, "", "gate.cu", 0)["launches"], 1000);
+    assert!(!sandbox.path("gate").exists() && !sandbox.path("a.out").exists());
+    assert_eq!(std::fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+}
