@@ -59,3 +59,62 @@ pub fn kernel_names(bytes: &[u8]) -> bool {
     names::match_kernels(ours, theirs);
     all.iter().all(|name| names::match_kernels(&[name], &[name]).partner == [Some(0)])
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+    use std::io::Write;
+
+    /// Every sample that imports, and one of them gzipped.
+    fn samples() -> Vec<Vec<u8>> {
+        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/formats")).unwrap();
+        let mut samples: Vec<_> = folder.map(|entry| std::fs::read(entry.unwrap().path()).unwrap()).collect();
+        samples.retain(|sample| super::any(sample));
+        samples.sort();
+        assert!(samples.len() >= 20, "only {} samples import", samples.len());
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packed.write_all(&samples[0]).unwrap();
+        samples.push(packed.finish().unwrap());
+        samples
+    }
+
+    /// Runs `damage` on each sample, and returns how many of the results imported and how many were refused.
+    fn outcomes<S: Strategy>(strategy: S, damage: impl Fn(&mut Vec<u8>, S::Value)) -> [u32; 2] {
+        let counts = std::cell::Cell::new([0, 0]);
+        for (seed, sample) in (0..).zip(samples()) {
+            let config = Config {
+                cases: 100,
+                rng_seed: RngSeed::Fixed(seed),
+                failure_persistence: None,
+                ..Config::default()
+            };
+            let outcome = TestRunner::new(config).run(&strategy, |value| {
+                let (mut bytes, mut sums) = (sample.clone(), counts.get());
+                damage(&mut bytes, value);
+                sums[usize::from(!super::any(&bytes))] += 1;
+                counts.set(sums);
+                Ok(())
+            });
+            assert!(outcome.is_ok(), "sample {seed}: {outcome:?}");
+        }
+        counts.get()
+    }
+
+    #[test]
+    fn no_truncation_makes_a_reader_panic() {
+        let [imported, refused] = outcomes(any::<Index>(), |bytes, at| bytes.truncate(at.index(bytes.len())));
+        assert!(imported > 0 && refused > 0);
+    }
+
+    #[test]
+    fn no_changed_bytes_make_a_reader_panic() {
+        let byte = prop_oneof![any::<u8>(), proptest::sample::select(&b"\"\\,.:{}[]-9e\n\0\xff"[..])];
+        let [imported, refused] =
+            outcomes(proptest::collection::vec((any::<Index>(), byte), 1..5), |bytes, changes| {
+                changes.into_iter().for_each(|(at, byte)| *at.get_mut(bytes) = byte);
+            });
+        assert!(imported > 0 && refused > 0);
+    }
+}

@@ -130,6 +130,7 @@ fn is_trace(path: &Path) -> bool {
 pub fn read(path: &Path, progress: &Progress) -> Result<Imported> {
     let mut imported = Input::open(path, progress)
         .and_then(|input| read_input(input, progress))
+        .map_err(explained)
         .with_context(|| format!("cannot import {}", path.display()))?;
     if let Imported::Trace(trace) = &mut imported {
         for layer in &mut trace.layers {
@@ -150,18 +151,15 @@ fn read_database(file: LocalFile, progress: &Progress) -> Result<Imported> {
 }
 
 fn read_input(input: Input, progress: &Progress) -> Result<Imported> {
-    let read = || {
-        let (format, input) = recognise(input)?;
-        Ok(match format {
-            Format::Database => read_database(input.into_file()?, progress)?,
-            Format::NcuReport => ncu::report::read(input)?.into(),
-            Format::NsysReport => nsys_report::read(&input.into_file()?, progress)?.into(),
-            Format::Chrome => chrome::read(input)?.into(),
-            Format::Hatchet => hatchet::read(input)?.into(),
-            Format::Text => text::read(input)?.into(),
-        })
-    };
-    read().map_err(explained)
+    let (format, input) = recognise(input)?;
+    Ok(match format {
+        Format::Database => read_database(input.into_file()?, progress)?,
+        Format::NcuReport => ncu::report::read(input)?.into(),
+        Format::NsysReport => nsys_report::read(&input.into_file()?, progress)?.into(),
+        Format::Chrome => chrome::read(input)?.into(),
+        Format::Hatchet => hatchet::read(input)?.into(),
+        Format::Text => text::read(input)?.into(),
+    })
 }
 
 /// Gives a code and a next step to an error that came from a decoder or from SQLite. The system's errors have their own.

@@ -83,10 +83,10 @@ impl Measure {
 }
 
 /// A copy or a memset, from a name like `[CUDA memcpy Host-to-Device]` or `[CUDA memcpy HtoD]`.
-fn memory_operation(name: &str, memories: [&str; 2], bytes: Option<u64>) -> Option<Activity> {
-    let name = name.strip_prefix("[CUDA ")?.to_lowercase();
+fn memory_operation(name: &str, memories: [&str; 2], bytes: Option<u64>) -> Activity {
+    let name = name.to_lowercase();
     if name.contains("memset") {
-        return Some(Activity::Memset { bytes });
+        return Activity::Memset { bytes };
     }
     let has = |spellings: [&str; 2]| spellings.iter().any(|spelling| name.contains(spelling));
     let (plain, unified) = match () {
@@ -104,7 +104,7 @@ fn memory_operation(name: &str, memories: [&str; 2], bytes: Option<u64>) -> Opti
     let pageable =
         [("Pageable", true), ("Pinned", false)].into_iter().find(|(kind, _)| memories.contains(kind));
     let kind = if name.contains("unified") { unified } else { plain };
-    Some(Activity::Copy { kind, pageable: pageable.map(|(_, pageable)| pageable), bytes })
+    Activity::Copy { kind, pageable: pageable.map(|(_, pageable)| pageable), bytes }
 }
 
 /// One table, and what has been read of it.
@@ -180,7 +180,21 @@ impl Sheet {
         };
         let bytes =
             bytes.filter(|bytes| (0.0..limits::COPY_BYTES as f64).contains(bytes)).map(|bytes| bytes as u64);
-        let operation = memory_operation(name, [cell("srcmemkd"), cell("dstmemkd")], bytes);
+        let is_kernel = match self.report {
+            Report::Trace => !number::is_absent(cell("grdx")),
+            Report::GpuSummary => !cell("category").eq_ignore_ascii_case("MEMORY_OPER"),
+            Report::KernelSummary => true,
+            Report::CopySummary => false,
+        };
+        if self.report == Report::Trace
+            && !is_kernel
+            && number::is_absent(row.get(self.measures[2].0))
+            && !name.starts_with('[')
+        {
+            return Ok(false);
+        }
+        let operation =
+            (!is_kernel).then(|| memory_operation(name, [cell("srcmemkd"), cell("dstmemkd")], bytes));
         let (stream, correlation) = (count("strm").unwrap_or(0), count("corrid").unwrap_or(0));
         let device = self.device(row.get(self.header.column("device")));
         let gpu = &mut self.builder.gpu;

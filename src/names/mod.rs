@@ -42,6 +42,13 @@ pub fn demangle(name: &str) -> Option<String> {
     Some(text.0)
 }
 
+/// The name for one of several kernels that a tool calls the same. It has a key of its own, and
+/// matches whatever the shared name does.
+pub fn with_footprint(name: &str, registers: u32, shared_bytes: u32) -> String {
+    let plain = demangle(name);
+    format!("{}{}{registers}regs {shared_bytes}smem]", plain.as_deref().unwrap_or(name), signature::FOOTPRINT)
+}
+
 /// Everything that follows from a kernel's name, which may be mangled.
 pub fn describe(given: &str) -> Kernel {
     let (name, mangled) = match demangle(given) {

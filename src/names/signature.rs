@@ -18,7 +18,12 @@ pub struct Signature<'a> {
     pub parameters: Vec<Token<'a>>,
     /// The words of every lambda's parameter list, which hold PyTorch's element type.
     pub lambda_words: Vec<&'a str>,
+    /// From [`FOOTPRINT`] on, or empty.
+    footprint: &'a str,
 }
+
+/// Starts what tells a kernel from others of its name.
+pub const FOOTPRINT: &str = " [with ";
 
 const ANONYMOUS: [&str; 3] = ["(anonymous namespace)::", "<unnamed>::", "unnamed>::"];
 
@@ -151,11 +156,12 @@ pub fn without_namespaces<'a>(tokens: &[Token<'a>]) -> Vec<Token<'a>> {
 
 impl<'a> Signature<'a> {
     pub fn parse(text: &'a str) -> Self {
+        let (text, footprint) = text.split_at(text.rfind(FOOTPRINT).unwrap_or(text.len()));
         let mut lambda_words = Vec::new();
         let (mut name, group) =
             tokenize(text.strip_suffix(" [clone .kd]").unwrap_or(text), &mut lambda_words);
         if name.last() != Some(&Token::Mark('>')) {
-            return Self { name, parameters: tokenize(group, &mut Vec::new()).0, lambda_words };
+            return Self { name, parameters: tokenize(group, &mut Vec::new()).0, lambda_words, footprint };
         }
         // Only a template states its return type, which ends where a word follows a word or a `>`.
         let tokens: Vec<_> = with_depth(&name).collect();
@@ -165,7 +171,7 @@ impl<'a> Signature<'a> {
         if let Some(end) = tokens.windows(2).rposition(starts_name) {
             name.drain(..=end);
         }
-        Self { name, parameters: Vec::new(), lambda_words }
+        Self { name, parameters: Vec::new(), lambda_words, footprint }
     }
 
     /// The function's own name, and its template arguments without their brackets.
@@ -191,7 +197,7 @@ impl<'a> Signature<'a> {
 
     /// The same for one kernel in every tool that prints whole names.
     pub fn key(&self) -> String {
-        Self::with_parameters(spell(&self.name), &self.parameters)
+        Self::with_parameters(spell(&self.name), &self.parameters) + self.footprint
     }
 
     /// The key without namespaces, some of which Nsight Compute drops.

@@ -116,3 +116,16 @@ proptest::proptest! {
         proptest::prop_assert_eq!(describe(&name).key, describe(&name).key);
     }
 }
+
+#[test]
+fn a_mangled_name_gives_the_key_that_nsys_s_own_spelling_does() {
+    let names: Vec<&str> = include_str!("../../tests/data/formats/kernel-names.txt").lines().collect();
+    let keys: std::collections::BTreeSet<String> = names
+        .chunks(2)
+        .map(|pair| {
+            assert_eq!(describe(pair[0]).key, describe(pair[1]).key);
+            describe(pair[0]).key
+        })
+        .collect();
+    assert_eq!(keys.len(), names.len() / 2);
+}

@@ -110,19 +110,21 @@ pub fn for_each_event(
     };
     outcome.outside_events.extend_from_slice(&window.text()[..start]);
     window.consume(start);
+    // Where in the input a `ph` key was last seen ahead, so that no stretch is searched twice.
+    let mut next_phase = 0;
     loop {
         let (used, stop) = plain_run(window.text(), window.at_end, &mut visit)?;
         window.consume(used);
         let text = window.text();
         let next = if stop == Stop::Incomplete && !window.at_end { None } else { next_event(text) };
+        // What follows the list may hold objects with a `name` too, but none with a `ph`.
+        let mut is_after_list = next.is_some() && text.starts_with(b"]") && next_phase <= window.passed;
+        if is_after_list && let Some(at) = memmem::find(text, b"\"ph\"") {
+            (next_phase, is_after_list) = (window.passed + at as u64, false);
+        }
         match next {
-            // What follows the list may hold objects with a `name` too, but none with a `ph`.
-            Some(_) if text.starts_with(b"]") && memmem::find(text, b"\"ph\"").is_none() && window.at_end => {
-                break;
-            }
-            Some(_) if text.starts_with(b"]") && memmem::find(text, b"\"ph\"").is_none() => {
-                window.extend()?
-            }
+            Some(_) if is_after_list && window.at_end => break,
+            Some(_) if is_after_list => window.extend()?,
             Some(next) => {
                 if !outcome.repair(&text[..next], &mut visit)? {
                     outcome.lose(&text[..next]);

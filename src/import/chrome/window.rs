@@ -12,6 +12,8 @@ const CHUNKS_AHEAD: usize = 16;
 pub struct Window {
     bytes: Vec<u8>,
     start: usize,
+    /// How many bytes of the input lie before the text in view.
+    pub passed: u64,
     chunks: Receiver<io::Result<Vec<u8>>>,
     spent: Sender<Vec<u8>>,
     pub at_end: bool,
@@ -40,7 +42,7 @@ impl Window {
                 }
             }
         });
-        Self { bytes: Vec::new(), start: 0, chunks, spent, at_end: false }
+        Self { bytes: Vec::new(), start: 0, passed: 0, chunks, spent, at_end: false }
     }
 
     pub fn text(&self) -> &[u8] {
@@ -49,6 +51,7 @@ impl Window {
 
     pub fn consume(&mut self, count: usize) {
         self.start += count;
+        self.passed += count as u64;
     }
 
     /// At least doubles the text in view, so that scanning it again and again stays linear.

@@ -14,6 +14,10 @@ use std::io::Read;
 const EXPORT_AGAIN: &str =
     "Import the .ncu-rep itself, or export it again with `LC_ALL=C ncu -i REPORT --csv --print-units base`.";
 
+/// The raw page's columns that are no metrics, and may have an underscore once a script has renamed them.
+const IDENTITY: [&str; 7] =
+    ["processid", "processname", "hostname", "kernelname", "kerneltime", "blocksize", "gridsize"];
+
 /// A metric in the unit that it is printed in.
 #[derive(Clone, Copy)]
 struct Printed {
@@ -73,7 +77,9 @@ impl Page {
         };
         let missing = match page.metric {
             _ if page.number.is_none() => "ID",
+            _ if page.kernel.is_none() => "Kernel Name",
             [_, Some(_), _, None] => "Metric Value",
+            [_, None, _, Some(_)] => "Metric Name",
             _ => return Ok(page),
         };
         Err(problem(
@@ -144,7 +150,7 @@ impl Reader {
     fn value(&mut self, launch: usize, printed: Printed, cell: &str, line: u64) -> Result<()> {
         let name = &self.names.table[printed.id];
         // `--print-metric-instances` lists the parts after their total.
-        let total = cell.split_once(" (").map_or(cell, |(total, _)| total);
+        let total = cell.split_once('(').map_or(cell, |(total, _)| total.trim_end());
         let total = if name.unit == "%" { total.trim_end_matches(['%', ' ']) } else { total };
         let metrics = &mut self.launches[launch].metrics;
         let value = match self.convention.read(total) {
@@ -167,11 +173,11 @@ impl Reader {
     }
 
     fn raw_columns(&mut self, page: &Page, units: Option<&Row>) -> Result<Vec<(usize, Printed)>> {
-        let first = page.header.titles.iter().position(|title| title.contains("__")).unwrap_or(0);
-        let is_metric = |(at, title): &(usize, &String)| {
-            *at >= first && !title.is_empty() && !page.identity.contains(at) && !title.contains(' ')
-        };
-        let metrics = page.header.titles.iter().enumerate().filter(is_metric);
+        let metrics = page.header.titles.iter().enumerate().filter(|(at, title)| {
+            title.contains('_')
+                && !title.contains(' ')
+                && !IDENTITY.contains(&page.header.names[*at].as_str())
+        });
         metrics
             .map(|(at, title)| Ok((at, self.printed("", title, units.map_or("", |row| row.get(Some(at))))?)))
             .collect()
@@ -215,6 +221,8 @@ impl Reader {
                 message: message.to_owned(),
                 speedup_pct: speedup.replace(',', ".").parse().ok().filter(|pct: &f64| pct.is_finite()),
             });
+        } else {
+            return Ok(value.is_empty());
         }
         Ok(true)
     }

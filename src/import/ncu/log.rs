@@ -2,6 +2,7 @@
 
 use super::HINT;
 use crate::error::problem;
+use crate::import::table::opening;
 use crate::model::Warning;
 
 /// Enough of an error line to show its cause.
@@ -19,6 +20,7 @@ pub struct Log {
 
 impl Log {
     pub fn note(&mut self, line: &str) {
+        let line = opening(line);
         self.ran |= line.starts_with("==PROF==");
         self.denied |= line.contains("ERR_NVGPUCTRPERM");
         self.nothing_profiled |= line.contains("No kernels were profiled");

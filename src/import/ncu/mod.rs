@@ -77,8 +77,7 @@ fn tell_namesakes_apart(launches: &mut [(Launch, Counters)]) -> Option<Warning> 
     }
     for (launch, counters) in launches.iter_mut().filter(|(launch, _)| shared.contains(&launch.name)) {
         if let Some((registers, shared_bytes)) = footprint(counters) {
-            let name = crate::names::demangle(&launch.name).unwrap_or_else(|| launch.name.clone());
-            launch.name = format!("{name} ({registers}regs, {shared_bytes}smem)");
+            launch.name = crate::names::with_footprint(&launch.name, registers, shared_bytes);
         }
     }
     let message = format!(

@@ -17,6 +17,11 @@ const FEWEST_COLUMNS: usize = 3;
 /// A quoted cell that runs over more lines than this is a stray quote.
 const MOST_LINES_IN_A_CELL: usize = 50;
 
+/// As much of a line as it takes to tell a header or a log line. nsys's headers are the longest, at 250 bytes.
+pub fn opening(line: &str) -> &str {
+    (1021..=1024).find_map(|end| line.get(..end)).unwrap_or(line)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Writer {
     Ncu,
@@ -35,10 +40,10 @@ pub struct Header {
 impl Header {
     fn parse(line: &str) -> Option<Self> {
         // A program's last words may lack their newline, and so stand before the header.
-        let line = line.find("\"ID\",\"Process ID\"").map_or(line, |at| &line[at..]);
-        let is_likely = ["name", "operation", "range"].iter().any(|word| {
-            line.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
-        });
+        let line =
+            memchr::memmem::find(line.as_bytes(), b"\"ID\",\"Process ID\"").map_or(line, |at| &line[at..]);
+        let start = opening(line).to_ascii_lowercase();
+        let is_likely = ["name", "operation", "range"].iter().any(|word| start.contains(word));
         DELIMITERS.into_iter().filter(|delimiter| is_likely && line.contains(*delimiter)).find_map(
             |delimiter| {
                 let (titles, _) = split(line, delimiter);
@@ -49,12 +54,15 @@ impl Header {
                 };
                 let names: Vec<String> = titles.iter().map(name).collect();
                 let has = |any: &[&str]| names.iter().any(|name| any.contains(&name.as_str()));
-                let has_metrics = has(&["metricname"]) || titles.iter().any(|title| title.contains("__"));
+                let has_metrics =
+                    has(&["metricname", "metricvalue"]) || titles.iter().any(|title| title.contains("__"));
                 let is_summary =
                     has(&["instances", "numcalls", "count", "operations"]) && has(&["totaltime", "total"]);
                 let is_trace = has(&["start", "startns"]) && has(&["duration", "durationns"]);
                 let writer = match () {
-                    _ if has(&["kernelname"]) && has_metrics => Writer::Ncu,
+                    _ if (has(&["kernelname"]) || (has(&["processid"]) && has(&["id"]))) && has_metrics => {
+                        Writer::Ncu
+                    }
                     _ if has(&["name", "operation", "range"]) && (is_summary || is_trace) => {
                         Writer::NsysStats
                     }

@@ -8,6 +8,8 @@ const MARKS: [char; 2] = ['.', ','];
 const SPACES: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'];
 /// Nsight Compute writes some values with this many decimals and a point, whatever the locale.
 const UNLOCALISED_DECIMALS: usize = 6;
+/// Twenty digits with wide separators, and decimals, take half of this.
+const LONGEST: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
@@ -61,6 +63,9 @@ pub fn is_absent(text: &str) -> bool {
 impl Convention {
     /// Reads a cell, and learns from it.
     pub fn read(&mut self, cell: &str) -> Option<Reading> {
+        if cell.len() > LONGEST {
+            return None;
+        }
         let (sign, text) = match cell.strip_prefix(['-', '\u{2212}']) {
             Some(text) => (-1.0, text),
             None => (1.0, cell.strip_prefix('+').unwrap_or(cell)),

@@ -1,0 +1,86 @@
+//! Nsight Systems: exports with parts missing, the tables of `nsys stats`, and reports.
+
+use super::*;
+use crate::common::Run;
+use serde_json::json;
+use std::os::unix::fs::PermissionsExt;
+
+#[test]
+fn an_export_needs_only_its_kernel_table() {
+    assert_eq!(totals(&imported(sample("nsys-missing-optional-tables.sqlite")).1), (2, 42_500));
+    assert_eq!(holding(sample("nsys-no-kernel-table.sqlite")).error("import input"), "no_kernels");
+}
+
+#[test]
+fn a_range_may_be_named_through_the_string_table() {
+    assert_eq!(imported(sample("nsys-nvtx-text-id.sqlite")).0.json("breakdown encode")["total_ns"], 40_000);
+}
+
+#[test]
+fn graphs_that_were_traced_whole_give_a_warning() {
+    assert!(
+        warnings(&imported(sample("nsys-graph-level-trace.sqlite")).1)
+            .contains(&"graph_level_trace".to_owned())
+    );
+}
+
+#[test]
+fn the_summaries_give_totals_and_no_timeline() {
+    let (sandbox, summary) = imported(sample("nsys-stats-summary.csv"));
+    assert_eq!(totals(&summary), (2379, 26_869_903));
+    assert_eq!((&summary["transfers"], &summary["memsets"]), (&json!(13), &json!(1)));
+    sandbox.run("gaps").exits(2).says("only totals");
+}
+
+#[test]
+fn of_several_reports_the_gpu_trace_alone_is_used() {
+    let (sandbox, summary) =
+        imported(sample_text("nsys-stats-summary.csv") + &sample_text("nsys-stats-trace.csv"));
+    assert_eq!((totals(&summary), &summary["memsets"]), ((2, 543_167), &json!(1)));
+    assert_eq!(sql(&sandbox, "SELECT kind, bytes, pageable FROM transfers"), json!([["H2D", 33_554_000, 1]]));
+    assert_eq!(sql(&sandbox, "SELECT value FROM meta WHERE key = 'device'"), json!([["NVIDIA H200"]]));
+}
+
+#[test]
+fn the_unit_of_a_time_is_in_its_column_s_title() {
+    assert_eq!(
+        totals(&imported("Time (%);Total Time (ms);Instances;Name\n100;1,250;1.000;k\n").1),
+        (1000, 1_250_000)
+    );
+}
+
+#[test]
+fn reports_on_the_host_are_not_taken_for_kernels() {
+    for (header, about) in [("Num Calls,Name", "calls on the host"), ("Instances,Range", "NVTX ranges")] {
+        holding(format!("Time (%),Total Time (ns),{header}\n100,5,1,x\n"))
+            .run("import input")
+            .exits(2)
+            .says(about);
+    }
+}
+
+/// Imports a report where nsys is this shell script.
+fn import_report(script: Option<&str>) -> Run {
+    let sandbox = holding("NVIDIA Tegra Profiler Report 1.");
+    sandbox.write("export", sample("nsys-nvtx-text-id.sqlite"));
+    if let Some(script) = script {
+        sandbox.write("nsys", format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(sandbox.path("nsys"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let output =
+        sandbox.command("import input --json").env("DBG_GPU_NSYS", sandbox.path("nsys")).output().unwrap();
+    assert_eq!(std::fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+    output.into()
+}
+
+#[test]
+fn a_report_is_read_through_nsys_export() {
+    let run = import_report(Some(r#"[ "$1 $3" = "export sqlite" ] && grep -q Tegra "$6" && cp export "$5""#));
+    assert_eq!(totals(&run.exits(0).json()), (2, 42_500));
+}
+
+#[test]
+fn a_report_without_a_working_nsys_says_how_to_export_it() {
+    import_report(None).exits(2).says("nsys_missing").says("nsys export -t sqlite");
+    import_report(Some("echo too new >&2; exit 1")).exits(2).says("too new").says("nsys export -t sqlite");
+}
