@@ -1,0 +1,209 @@
+//! `collect` with other tools, Python and CUDA sources, and `check`, against stand-ins.
+#![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod common;
+mod stand_in;
+
+use common::{Trace, column, repository_file, row};
+use serde_json::json;
+use stand_in::{BUILT, Machine};
+
+const COUNTERS: &str = r#""ID","Process ID","Kernel Name","Section Name","Metric Name","Metric Unit","Metric Value"
+"0","1","hot(float *)","GPU Speed Of Light Throughput","Duration","ns","9000"
+"0","1","hot(float *)","GPU Speed Of Light Throughput","Compute (SM) Throughput","%","90"
+"0","1","hot(float *)","GPU Speed Of Light Throughput","Memory Throughput","%","20"
+"#;
+/// The first step is warm-up: it has an extra launch. Each later one launches `hot` twice.
+const STEPS: &str = "init ns=1 kernel=rare push=step kernel=extra ns=900000 kernel=_Z3hotPf kernel=_Z3hotPf pop \
+                     [=5 push=step kernel=_Z3hotPf kernel=_Z3hotPf sleep=2 pop ]";
+
+fn with_ncu(machine: Machine) -> Machine {
+    machine.sandbox.write("counters.csv", COUNTERS);
+    machine.tool("ncu", "cp counters.csv \"$(after --export \"$@\").ncu-rep\"")
+}
+
+/// A script that imports torch, runs the stand-in program, and goes on with `rest`.
+fn with_script(steps: &str, rest: &str) -> Machine {
+    let machine = Machine::new().with("STAND_IN_TRACE", "torch.json");
+    machine.sandbox.write(
+        "torch.json",
+        Trace::new().op("aten::mm", 0.0, 5.0).kernel("hot(float*)", 1.0, 3.0, 9.0).json(),
+    );
+    machine.sandbox.write(
+        "train.py",
+        format!(
+            "import os, sys, torch\nprint('imported', flush=True)\nos.system('program {steps}')\n{rest}\n"
+        ),
+    );
+    machine
+}
+
+#[test]
+fn ncu_profiles_a_steady_launch_of_the_hottest_kernels_in_one_run_and_leaves_the_clocks_alone() {
+    let machine = with_ncu(Machine::new());
+    machine.collect("--with ncu", STEPS, 0);
+    let calls = machine.calls_of("ncu");
+    assert_eq!(calls.lines().count(), 1);
+    assert!(
+        calls.contains("--clock-control none")
+            && calls.contains("mangled --kernel-id ::regex:^(_Z3hotPf)$:^(3)$"),
+        "{calls}"
+    );
+    assert_eq!(machine.sandbox.json("kernels")["kernels"][0]["bound"], "compute");
+}
+
+#[test]
+fn adding_counters_uses_the_timeline_that_is_there() {
+    let machine = with_ncu(Machine::new());
+    machine.collect("", STEPS, 0);
+    machine.collect("--add --with ncu", STEPS, 0);
+    assert_eq!(column(&machine.sandbox.json("layers")["layers"], "source"), json!(["native", "ncu"]));
+}
+
+#[test]
+fn a_phase_that_fails_is_kept_with_its_remedy_and_the_rest_stand() {
+    let machine = Machine::new();
+    machine
+        .run(&format!("collect --deep -- program {STEPS}"))
+        .exits(0)
+        .says("The ncu phase failed: ncu was not found");
+    assert_eq!(machine.error("collect --json --with ncu -- program say=ran")["code"], "ncu_missing");
+    let machine =
+        machine.tool("ncu", "echo '==ERROR== ERR_NVGPUCTRPERM' > \"$(after --log-file \"$@\")\"; exit 1");
+    assert_eq!(machine.collect("--deep", STEPS, 0)["launches"], 14);
+    machine.sandbox.ok("stats").says("counters are closed").says("NVreg_RestrictProfilingToAdminUsers");
+}
+
+#[test]
+fn deep_takes_the_timeline_then_operators_then_counters_and_notices_a_changed_target() {
+    let steps = "init ns=9000 kernel=_Z3hotPf kernel=at::native::k";
+    let machine =
+        with_ncu(with_script(steps, "torch.cuda.synchronize()\nopen(__file__, 'a').write('# edited\\n')"));
+    machine
+        .run("collect --deep -- train.py")
+        .exits(0)
+        .says("profiler on, stacks True")
+        .says("The target changed between the layers");
+    assert_eq!(
+        column(&machine.sandbox.json("layers")["layers"], "source"),
+        json!(["native", "torch", "ncu"])
+    );
+    assert_eq!(machine.sandbox.json("breakdown aten::mm")["total_ns"], 9000);
+}
+
+#[test]
+fn nsys_is_driven_and_its_result_imported() {
+    let export = repository_file("examples/traces/clinic.sqlite.gz");
+    let machine =
+        Machine::new().tool("nsys", &format!("cp {} \"$(after -o \"$@\").nsys-rep\"", export.display()));
+    assert_eq!(machine.collect("--with nsys", "say=x", 0)["launches"], 2379);
+    assert!(machine.calls_of("nsys").contains("--cuda-graph-trace=node"));
+    let machine = machine.tool("nsys", "touch \"$(after -o \"$@\").qdstrm\"");
+    machine.run("collect --with nsys -- program").exits(2).says("Install libdw");
+}
+
+#[test]
+fn protons_result_survives_an_exception_and_sys_exit() {
+    for (ending, status) in [("raise ValueError", 1), ("sys.exit(4)", 4)] {
+        let machine = with_script("", &format!("torch.cuda.synchronize()\n{ending}"));
+        let summary = machine.run("collect --json --with proton -- train.py").exits(status).json();
+        assert_eq!((&summary["source"], &summary["launches"]), (&json!("proton"), &json!(3)));
+    }
+}
+
+#[test]
+fn ops_turns_operators_on_at_import_without_starting_cuda_and_keeps_the_users_sitecustomize() {
+    let machine =
+        with_script(r#"init "push=aten::mm, seq = 1, op_id = 2, sizes = [[4, 4]]" kernel=k pop"#, "");
+    machine.sandbox.write("site/sitecustomize.py", "print('own site')");
+    let path = std::env::join_paths([repository_file("tests/stand_in/python"), machine.sandbox.path("site")])
+        .unwrap();
+    let machine = machine.with("PYTHONPATH", path);
+    let run = machine.run("collect --json --ops -- python3 -m train").exits(0);
+    assert_eq!(
+        (run.stderr.as_str(), &run.json()["host_inflated"]),
+        ("own site\noperators on, shapes True\nimported\n", &json!(true))
+    );
+    assert_eq!(machine.sandbox.json("breakdown aten::mm")["launches"], 1);
+    machine.run("collect --ops -- program init kernel=k").exits(0).says("--ops found no PyTorch operators");
+}
+
+#[test]
+fn a_script_with_its_own_profiler_is_told_why_its_trace_is_empty() {
+    let machine = with_script("init kernel=k", "torch.profiler.profile().start()");
+    machine.run("collect -- train.py").exits(0).says("The script ran torch.profiler itself");
+    machine.run("collect --ops -- train.py").exits(0).says("operators off profiler on");
+}
+
+#[test]
+fn a_cuda_source_is_compiled_outside_its_folder() {
+    let machine = Machine::new()
+        .tool("nvcc", &format!("cp {} \"$(after -o \"$@\")\"", BUILT.join("bin/program").display()));
+    machine.sandbox.write("source/app.cu", "");
+    assert_eq!(machine.run("collect --json -- source/app.cu init kernel=k").exits(0).json()["launches"], 1);
+    assert!(machine.calls_of("nvcc").starts_with("-O2 -lineinfo"));
+    assert_eq!(std::fs::read_dir(machine.sandbox.path("source")).unwrap().count(), 1);
+    let machine = machine.tool("nvcc", "echo 'app.cu(1): error: expected a ;' >&2; exit 1");
+    machine.run("collect -- source/app.cu").exits(2).says("expected a ;");
+}
+
+#[test]
+fn check_gives_a_path_and_version_or_a_code_the_places_and_the_fix() {
+    let machine = Machine::new().tool("ncu", "echo 'Version 2025.3.1.0 (build 1)'");
+    let parts = &machine.run("check --json").exits(0).json()["components"];
+    assert_eq!(
+        [&row(parts, "name", "gpus")["version"], &row(parts, "name", "ncu")["version"]],
+        ["Stand-in GPU", "2025.3.1.0"]
+    );
+    assert_eq!(row(parts, "name", "torch")["path"], json!(repository_file("tests/stand_in/python/torch")));
+    let nsys = &row(parts, "name", "nsys")["issue"];
+    assert_eq!(
+        (&nsys["code"], &nsys["searched"]),
+        (&json!("nsys_missing"), &json!([machine.sandbox.path("tools")]))
+    );
+    machine.with("DBG_GPU_LIBCUDA", "/nowhere").run("check").exits(1).says("Install the NVIDIA driver");
+}
+
+#[test]
+fn libcupti_is_found_in_wheels_conda_and_the_toolkit() {
+    let layouts = [
+        ("PYTHONPATH", "nvidia/cu13/lib"),
+        ("PYTHONPATH", "nvidia/cuda_cupti/lib"),
+        ("CONDA_PREFIX", "lib"),
+        ("CUDA_HOME", "extras/CUPTI/lib64"),
+        ("CUDA_HOME", "targets/x86_64-linux/lib"),
+    ];
+    for (variable, folder) in layouts {
+        let machine = Machine::new().with("LD_LIBRARY_PATH", BUILT.join("driver"));
+        let (root, file) = (machine.sandbox.path("root"), format!("root/{folder}/libcupti.so.13"));
+        machine.sandbox.write(&file, std::fs::read(BUILT.join("lib/libcupti.so.13")).unwrap());
+        // Too new for the driver, so it is passed over.
+        machine.sandbox.write(
+            &format!("root/{folder}/libcupti.so.14"),
+            std::fs::read(BUILT.join("lib/libcupti.so.13")).unwrap(),
+        );
+        let machine = machine.with(variable, root);
+        assert_eq!(
+            row(&machine.run("check --json").json()["components"], "name", "cupti")["path"],
+            json!(machine.sandbox.path(&file))
+        );
+    }
+}
+
+#[test]
+fn a_library_whose_dependency_is_missing_is_told_from_a_missing_one() {
+    let machine = Machine::new();
+    let build = "cc -shared -fPIC -xc /dev/null -o libgone.so && cc -shared -fPIC -xc /dev/null -Wl,--no-as-needed -L. -lgone -o libcupti.so.13 && rm libgone.so";
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", build])
+            .current_dir(machine.sandbox.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let path = machine.sandbox.path("libcupti.so.13");
+    let error = machine.with("DBG_GPU_CUPTI", path).error("collect --json -- program");
+    assert_eq!(error["code"], "cupti_dependency_missing");
+    assert!(error["message"].as_str().unwrap().contains("libgone.so"));
+}
