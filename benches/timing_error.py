@@ -80,7 +80,7 @@ def compare_times(dbg: str, nsys: str, folder: Path) -> bool:
         for at, ((n, steps), truth) in enumerate(zip(CASES, truths, strict=True)):
             times = [column[at] for column in columns] + ([triton[at]] if cache == "cold" else [])
             cells = " | ".join(f"{time:.2f} ({100 * (time / truth - 1):+.1f}%)" for time in times)
-            print(f"| {cache} | {n:,} | {steps:,} | {truth:.2f} | {cells} |")
+            print(f"| {cache} | {n:,} | {steps:,} | {truth:.2f} | {cells} |" + (" |" if cache == "hot" else ""))
             agrees &= abs(times[0] - truth) <= max(0.02 * truth, 0.2)
     return agrees
 

@@ -164,6 +164,16 @@ fn a_sweep_from_a_file_marks_one_best_for_each_size() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn kernels_compete_under_their_own_names_and_many_short_blocks_are_also_timed_untraced() {
+    let sized =
+        "--set N=1<<22 --grid N/32 --block 32 --samples 5 -a 'in f32 x[N]' -a 'out f32 y[N]' -a 'i32 n = N'";
+    let report = Lab::new().bench(&format!("k.cu -k twice -k 'scale<float, 2>' {sized}")).exits(0).json();
+    assert_eq!(column(&report["variants"], "name"), json!(["twice", "scale<float, 2>"]));
+    assert!(number(&report["variants"][0]["untraced_ns"]) > 0.0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn ptx_and_cubins_run_without_nvrtc() {
     let (lab, _shared) = (Lab::new(), CARD.read().unwrap_or_else(PoisonError::into_inner));
     let saxpy = format!(

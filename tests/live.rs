@@ -43,6 +43,7 @@ fn a_bad_spec_is_told_before_a_missing_driver() {
         ("probe", "driver_missing"),
         ("bench k.cu --block 1", "--grid is missing"),
         ("bench k.cu --grid N --block 1", "--set N="),
+        ("bench . --grid 1 --block 1", "not a regular file"),
         ("bench k.toml", "unknown field `blok`"),
         ("bench absent.cu --grid 1 --block 1", "not_found"),
         ("bench k.cu --grid 1 --block 1 -a 'in f32 x[] = absent.npy'", "not_found"),

@@ -1,6 +1,6 @@
 //! A measurement as a `bench` layer: the timed launches, and the transfers and allocations around them.
 
-use super::outcome::{Measurement, variant_name};
+use super::outcome::{Measurement, variant_names};
 use crate::import::builder::{Builder, MemoryChange};
 use crate::live::cuda::Entry;
 use crate::live::spec::Plan;
@@ -13,14 +13,11 @@ pub fn layer(plan: &Plan, measurement: &Measurement) -> Result<Layer> {
     let (gpu, device) = (&mut builder.gpu, card.device.index);
     gpu.known_devices.insert(device, card.device.clone());
     let (lane, thread) = (gpu.lane(pid, device, 0), builder.host.thread(pid, pid.into()));
+    let names = variant_names(plan, Some(measurement));
     for (index, timed) in &measurement.timed {
         let case = &plan.cases[*index];
         // Outside a sweep the kernel has its own name, and so pairs up with itself in any other session.
-        let name = if case.swept.is_empty() {
-            timed.symbol.clone()
-        } else {
-            variant_name(case, Some(&timed.symbol))
-        };
+        let name = if case.swept.is_empty() { &timed.symbol } else { &names[*index] };
         let shape = Shape {
             grid: Some(case.launch.grid),
             block: Some(case.launch.block),

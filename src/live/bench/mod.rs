@@ -52,7 +52,7 @@ pub fn run(
     let Some(mut measurement) = measurement.filter(|measurement| !measurement.timed.is_empty()) else {
         return Ok((bench, Vec::new()));
     };
-    measurement.warnings.extend(report::instability(&bench));
+    measurement.warnings.extend(report::doubts(&bench));
     let mut layer = layer::layer(plan, &measurement)?;
     (layer.info.command, layer.info.collection_secs) =
         (Some(command.to_owned()), Some(start.elapsed().as_secs_f64()));

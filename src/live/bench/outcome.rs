@@ -3,7 +3,7 @@
 use crate::error::{code_and_hint, problem};
 use crate::live::checks::{Check, Wrong};
 use crate::live::cuda::{Card, Clocks, Entry, Resources};
-use crate::live::spec::{Case, Plan, TimerKind};
+use crate::live::spec::{Plan, TimerKind};
 use crate::model::{Ns, Warning};
 use crate::names;
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ pub struct Failure {
     pub message: String,
     pub hint: String,
     /// For a failed check.
-    pub wrong: Option<Wrong>,
+    pub wrong: Option<Box<Wrong>>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -50,6 +50,7 @@ pub struct Timed {
     pub resources: Resources,
     pub checks: Vec<Check>,
     pub samples: Vec<Sample>,
+    pub untraced_ns: Option<Ns>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,7 +93,7 @@ impl From<Box<Wrong>> for Failure {
             code: "check_failed".to_owned(),
             message: wrong.message.clone(),
             hint: hint.to_owned(),
-            wrong: Some(*wrong),
+            wrong: Some(wrong),
         }
     }
 }
@@ -104,21 +105,38 @@ impl Failure {
 
     /// One line: of a compiler's log, its first error.
     pub fn gist(&self) -> String {
-        let error = self.message.lines().skip(1).find(|line| line.contains("error"));
-        error
-            .or(self.message.lines().next())
-            .unwrap_or_default()
-            .trim_end_matches(" Its kernels: ")
-            .to_owned()
+        let is_error = |line: &&str| self.code == "compile_error" && line.contains("error");
+        let line = self.message.lines().skip(1).find(is_error).or(self.message.lines().next());
+        line.unwrap_or_default().trim_end_matches(" Its kernels: ").to_owned()
     }
 }
 
-/// A kernel's short name, and in a sweep its variables: `saxpy [BLOCK=128]`.
-pub fn variant_name(case: &Case, symbol: Option<&str>) -> String {
-    let stem = || case.launch.code.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let kernel = symbol
-        .map(|symbol| names::describe(symbol).short)
-        .or(case.launch.kernel.clone())
-        .unwrap_or_else(stem);
-    if case.swept.is_empty() { kernel } else { format!("{kernel} [{}]", case.label()) }
+/// For each case, its kernel's short name and any swept variables: `saxpy [BLOCK=128]`.
+pub fn variant_names(plan: &Plan, measurement: Option<&Measurement>) -> Vec<String> {
+    let symbol = |index| Some(measurement?.timed.get(&index)?.symbol.as_str());
+    // Kernels that the variables do not tell apart must differ in their short names.
+    let mut alike: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+    plan.cases
+        .iter()
+        .enumerate()
+        .for_each(|(index, case)| alike.entry(case.label()).or_default().push(index));
+    let mut all = vec![String::new(); plan.cases.len()];
+    for (label, indices) in alike {
+        let describe = |index: &usize| {
+            let launch = &plan.cases[*index].launch;
+            let stem = launch.code.file.file_stem().unwrap_or_default().to_string_lossy();
+            names::describe(symbol(*index).or(launch.kernel.as_deref()).unwrap_or(&stem))
+        };
+        let mut kernels: Vec<_> = indices.iter().map(describe).collect();
+        names::make_distinct(&mut kernels);
+        for (index, kernel) in indices.into_iter().zip(kernels) {
+            // A name with `::` would be shortened again, and lose its variables.
+            all[index] = if label.is_empty() {
+                kernel.short
+            } else {
+                format!("{} [{label}]", kernel.short).replace("::", ".")
+            };
+        }
+    }
+    all
 }

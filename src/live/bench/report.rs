@@ -1,15 +1,18 @@
 //! Each variant's median, spread and rates, and the best of each problem size.
 
-use super::outcome::{Failure, Measurement, Timed, variant_name};
+use super::outcome::{Failure, Measurement, Timed, variant_names};
 use super::supervisor::Failures;
 use crate::live::checks::Check;
 use crate::live::cuda::{Clocks, Entry, Resources};
 use crate::live::spec::{Case, Math, Plan, TimerKind};
 use crate::live::stopping::Estimate;
 use crate::model::{Ceilings, CopyKind, MemoryKind, Ns, Warning};
-use crate::stats;
+use crate::{stats, units};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// The accuracy that times are meant to have.
+const NOTABLE_PCT: f64 = 2.0;
 
 #[derive(Serialize)]
 pub struct Bench {
@@ -96,6 +99,8 @@ pub struct Timing {
     pub spread_pct: f64,
     pub samples: usize,
     pub stable: bool,
+    /// For a kernel of many short blocks: the median by events with tracing off, their overhead included.
+    pub untraced_ns: Option<Ns>,
     /// How much slower it is than the best of its problem size.
     pub behind_pct: f64,
     /// Whether its confidence interval meets the best one's.
@@ -135,6 +140,7 @@ fn timing(case: &Case, timed: &Timed, measured: Ceilings, rated: Ceilings) -> Op
         spread_pct: 100.0 * (at(0.75)? - at(0.25)?) as f64 / median,
         samples: times.len(),
         stable: times.len() > 1 && estimate.is_stable(),
+        untraced_ns: timed.untraced_ns,
         behind_pct: 0.0,
         ties_best: false,
         resources: timed.resources,
@@ -161,7 +167,7 @@ fn rank(rivals: &mut [Row]) {
     for (at, row) in rivals.iter_mut().enumerate() {
         row.best = at == best;
         if let Some(timing) = &mut row.timing {
-            timing.behind_pct = crate::units::share(timing.median_ns - best_ns, best_ns);
+            timing.behind_pct = units::share(timing.median_ns - best_ns, best_ns);
             timing.ties_best = at != best && timing.median_low_ns <= best_high_ns;
         }
     }
@@ -188,13 +194,13 @@ fn traffic(ledger: &[Entry]) -> Traffic {
 
 pub fn report(plan: &Plan, measurement: Option<&Measurement>, failures: &Failures) -> Bench {
     let device = measurement.map(|measurement| &measurement.card.device);
-    let mut sizes = BTreeMap::new();
+    let (names, mut sizes) = (variant_names(plan, measurement), BTreeMap::new());
     let row = |(index, case): (usize, &Case)| {
         let (timed, failure) =
             (measurement.and_then(|all| all.timed.get(&index)), failures.get(&index).cloned());
         let next_size = sizes.len() + 1;
         Row {
-            name: variant_name(case, timed.map(|timed| timed.symbol.as_str())),
+            name: names[index].clone(),
             status: match &failure {
                 None => State::Ok,
                 Some(Failure { wrong: Some(_), .. }) => State::Wrong,
@@ -228,7 +234,29 @@ pub fn report(plan: &Plan, measurement: Option<&Measurement>, failures: &Failure
     }
 }
 
-pub fn instability(bench: &Bench) -> Option<Warning> {
+/// Events only add time, so a kernel that is faster by events was slowed by being traced.
+fn tracing_cost(bench: &Bench) -> Option<Warning> {
+    let slowed = bench.variants.iter().filter_map(|row| {
+        let timing = row.timing.as_ref()?;
+        let untraced = timing.untraced_ns.filter(|ns| *ns < timing.p25_ns)?;
+        Some((units::share(timing.median_ns - untraced, untraced), untraced, &row.name))
+    });
+    let (pct, untraced, name) =
+        slowed.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|worst| worst.0 > NOTABLE_PCT)?;
+    let message = format!(
+        "Tracing, here as in nsys, slows kernels of many short blocks: {name} by at least {}, from {} without it. \
+         --timer events compares such kernels fairly.",
+        units::percent(pct),
+        units::time(untraced)
+    );
+    Some(Warning::new("tracing_overhead", message))
+}
+
+pub fn doubts(bench: &Bench) -> impl Iterator<Item = Warning> {
+    instability(bench).into_iter().chain(tracing_cost(bench))
+}
+
+fn instability(bench: &Bench) -> Option<Warning> {
     let mut unstable =
         bench.variants.iter().filter(|row| row.timing.as_ref().is_some_and(|timing| !timing.stable));
     let first = &unstable.next()?.name;

@@ -72,6 +72,11 @@ impl<'g> Timer<'g> {
         if self.cupti.is_some() { TimerKind::Cupti } else { TimerKind::Events }
     }
 
+    /// Times with events from now on. Returns whether that is a change.
+    pub fn stop_tracing(&mut self) -> bool {
+        self.cupti.take().is_some()
+    }
+
     /// L2 is emptied by reading. Writing would leave it dirty, and the kernel would pay for the write-back.
     fn set_stage(&self, trial: &Trial) -> Result<()> {
         trial.buffers.iter().try_for_each(|resident| resident.restore())?;

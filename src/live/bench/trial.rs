@@ -194,12 +194,12 @@ impl<'g> Trial<'g> {
         index: usize,
         loader: &mut Loader<'g>,
         pool: &mut Buffers<'g>,
-    ) -> Result<Self, Box<Failure>> {
+    ) -> Result<Self, Failure> {
         let (case, mut judge) = (&plan.cases[index], Judge { plan, passed: BTreeSet::new(), wrong: None });
-        let trial = Self::load(case, index, loader, pool).map_err(Failure::from)?;
-        trial.judge(case, loader, &mut judge).map_err(Failure::from)?;
+        let trial = Self::load(case, index, loader, pool)?;
+        trial.judge(case, loader, &mut judge)?;
         match judge.wrong {
-            Some(wrong) => Err(Failure::from(wrong).into()),
+            Some(wrong) => Err(wrong.into()),
             None => Ok(Self { checks: judge.passed.into_iter().collect(), ..trial }),
         }
     }

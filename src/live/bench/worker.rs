@@ -3,7 +3,7 @@
 use super::buffers::Buffers;
 use super::loader::Loader;
 use super::outcome::{Failure, Job, Measurement, Message, Timed};
-use super::sampling::sample;
+use super::sampling::{sample, sample_untraced};
 use super::timer::Timer;
 use super::trial::Trial;
 use crate::live::cuda::{self, Clocks, Gpu, Monitor};
@@ -38,13 +38,13 @@ impl Channel {
 fn measure(job: &Job, channel: &Channel) -> Result<Measurement> {
     let (gpu, plan, mut warnings) = (Gpu::open(&Driver::load()?, job.device)?, &job.plan, Vec::new());
     let mut monitor = Monitor::new(&gpu.card);
-    let timer = Timer::new(&gpu, plan, &mut warnings)?;
+    let mut timer = Timer::new(&gpu, plan, &mut warnings)?;
     let (mut loader, mut buffers, mut trials) = (Loader::new(&gpu), Buffers::new(&gpu), Vec::new());
     for &index in &job.order {
         channel.working_on(Some(index))?;
         match Trial::prepare(plan, index, &mut loader, &mut buffers) {
             Ok(trial) => trials.push(trial),
-            Err(failure) => channel.fail(&gpu, index, *failure)?,
+            Err(failure) => channel.fail(&gpu, index, failure)?,
         }
     }
     channel.working_on(None)?;
@@ -54,21 +54,19 @@ fn measure(job: &Job, channel: &Channel) -> Result<Measurement> {
         warnings.push(Warning::new("arguments_unchecked", message));
     }
     buffers.reset_all()?;
-    let samples = sample(&trials, &timer, plan.rule, &mut monitor, channel)?;
+    let mut samples = sample(&Vec::from_iter(&trials), &timer, plan.rule, &mut monitor, channel)?;
     warnings.extend(monitor.clocks.as_ref().and_then(Clocks::warning));
-    let timed =
-        trials.into_iter().zip(samples).filter_map(|(Trial { index, kernel, checks, .. }, samples)| {
-            Some((
-                index,
-                Timed {
-                    symbol: kernel.function.symbol,
-                    resources: kernel.resources,
-                    checks,
-                    samples: samples?,
-                },
-            ))
-        });
-    let (timed, kind) = (timed.collect(), timer.kind());
+    let kind = timer.kind();
+    let untraced = sample_untraced(&trials, &mut samples, &mut timer, channel)?;
+    let timed = trials.into_iter().filter_map(|Trial { index, kernel, checks, .. }| {
+        let (symbol, resources, samples) =
+            (kernel.function.symbol, kernel.resources, samples.remove(&index)?);
+        Some((
+            index,
+            Timed { symbol, resources, checks, samples, untraced_ns: untraced.get(&index).copied() },
+        ))
+    });
+    let timed = timed.collect();
     // All memory is freed before the ledger is closed.
     drop(timer);
     Ok(Measurement {

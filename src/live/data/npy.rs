@@ -66,9 +66,11 @@ fn parse(file: &mut impl Read, file_bytes: u64) -> Result<Header> {
 }
 
 fn open(path: &Path) -> Result<(Header, File)> {
-    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let bytes = file.metadata()?.len();
-    let header = parse(&mut file, bytes).map_err(|cause| {
+    let reading = || format!("cannot read {}", path.display());
+    let found = path.metadata().with_context(reading)?;
+    ensure!(found.is_file(), "{} is not a regular file", path.display());
+    let mut file = File::open(path).with_context(reading)?;
+    let header = parse(&mut file, found.len()).map_err(|cause| {
         let hint = "Write it with numpy.save(path, numpy.ascontiguousarray(array)); for bf16, as float32.";
         problem("bad_npy", format!("cannot use {}: {cause:#}", path.display()), hint)
     })?;

@@ -251,7 +251,9 @@ impl Spec {
             timer: self.timer,
         };
         for file in self.file.iter().chain(&self.reference_file) {
-            std::fs::File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
+            let found = file.metadata().with_context(|| format!("cannot read {}", file.display()))?;
+            // It is read again for each set of defines, and by another process.
+            ensure!(found.is_file(), "{} is not a regular file", file.display());
         }
         Ok(plan)
     }
