@@ -20,8 +20,8 @@ pub const COUNTERS_BYTES: usize = 640 << 20;
 pub const COLUMNS: usize = 100_000;
 /// A format that is read as one document (`.hatchet`), or one value in a database.
 pub const DOCUMENT_BYTES: usize = 256 << 20;
-/// Scopes inside each other in a `.hatchet`. The JSON parser stops at twice this depth.
-pub const TREE_DEPTH: usize = 63;
+/// Scopes inside each other in a `.hatchet`. With Python frames as scopes, it is the depth of the stack.
+pub const TREE_DEPTH: usize = 256;
 /// The JSON values of a `.hatchet`, about ten for each kernel or scope. Real ones have thousands.
 pub const TREE_VALUES: usize = 5_000_000;
 /// The scopes around each kernel of a `.hatchet`, summed over its kernels.

@@ -155,3 +155,20 @@ fn a_session_of_too_many_layers_is_refused() {
                INSERT INTO launches (kernel_name, duration_us, layer_id) SELECT 'k', 1, id FROM layers";
     assert_refused(import([database("gdbg-0.6.gpu.db", sql)]), "number of layers");
 }
+
+#[test]
+fn a_tree_just_within_its_depth_is_read() {
+    let kernel = r#"{"frame": {"name": "k"}, "metrics": {"count": 1, "time (ns)": 7}}"#;
+    let tree =
+        format!("[{}{kernel}{}]", r#"{"frame": {"name": "a"}, "children": ["#.repeat(254), "]}".repeat(254));
+    assert_eq!(import([tree]).exits(0).json()["kernel_ns"], 7);
+}
+
+#[test]
+fn too_many_kernels_under_deep_scopes_are_refused() {
+    let kernels = [r#"{"frame":{"name":"k"},"metrics":{"count":1,"time(ns)":7}}"#; 1000].join(",");
+    let kernels = vec![kernels; 81].join(",");
+    let tree =
+        format!("[{}{kernels}{}]", r#"{"frame": {"name": "a"}, "children": ["#.repeat(254), "]}".repeat(254));
+    assert_refused(import([tree]), "scopes around all kernels");
+}

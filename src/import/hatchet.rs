@@ -187,6 +187,7 @@ pub fn read(source: impl Read) -> Result<Layer> {
     check_size(&bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let mut json = serde_json::Deserializer::from_str(&text);
+    json.disable_recursion_limit();
     let Document(root, vendors) = Document::deserialize(&mut json)
         .and_then(|document| json.end().map(|()| document))
         .map_err(|error| {

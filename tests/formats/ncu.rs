@@ -227,3 +227,10 @@ fn a_log_without_a_table_says_why_and_what_to_do() {
         .says("--target-processes all");
     holding("  Metric Name   Metric Unit Metric Value\n").run("import input").exits(2).says("ncu --csv");
 }
+
+#[test]
+fn a_row_whose_cells_are_in_the_wrong_columns_is_dropped_with_a_warning() {
+    let table = details(&[["0", "1", "Duration", "us", "5"], ["1", "k", "Duration", "us", "2"]]);
+    let (_, summary) = imported(table);
+    assert_eq!((totals(&summary), warnings(&summary)), ((1, 2_000), vec!["lost_gpu_events".to_owned()]));
+}

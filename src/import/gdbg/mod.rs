@@ -115,7 +115,7 @@ pub fn read(db: &Connection) -> Result<Trace> {
         builder.gpu.known_devices.insert(0, Device { name: device.clone(), ..Device::default() });
         let phase = info.source.to_string();
         match builder.finish(info, WHAT, HINT) {
-            Ok(layer) => trace.layers.push(with_caveat(layer)),
+            Ok(layer) => trace.layers.push(with_caveats(layer)),
             Err(error) => {
                 trace.failures.push(Failure { phase, error: error.to_string() });
                 refusal = Some(error);
@@ -136,11 +136,15 @@ pub fn read(db: &Connection) -> Result<Trace> {
     }
 }
 
-fn with_caveat(mut layer: Layer) -> Layer {
+fn with_caveats(mut layer: Layer) -> Layer {
     if layer.info.coverage.ranges > 0 {
         let message =
             "gdbg kept no launch calls, so work counts for the regions that were open while it ran.";
         layer.info.warnings.push(Warning::new("no_launch_call", message));
+    }
+    if layer.info.coverage.memory_events > 0 {
+        let message = "gdbg kept no kinds of memory, so pinned host memory counts as device memory.";
+        layer.info.warnings.push(Warning::new("no_memory_kinds", message));
     }
     layer
 }

@@ -88,6 +88,15 @@ impl Page {
             EXPORT_AGAIN,
         ))
     }
+
+    /// Whether a row's cells are in the wrong columns, as ncu 2026.1 writes them with `--print-summary per-gpu --page raw`.
+    fn is_shifted(&self, row: &Row) -> bool {
+        let (process, block) =
+            (row.get(self.header.column("processid")), row.get(self.header.column("blocksize")));
+        number::count(row.get(self.kernel)).is_some()
+            || !(process.is_empty() || number::count(process).is_some())
+            || !(block.starts_with('(') || number::is_absent(block))
+    }
 }
 
 /// Reads `(128, 1, 1)`, whose numbers may be grouped: `(65,536, 1, 1)`.
@@ -198,6 +207,9 @@ impl Reader {
             let has_name =
                 number::count(row.get(page.kernel)).is_none() && row.cells.len() > page.kernel.unwrap_or(0);
             return Ok(!(has_process && has_name));
+        }
+        if page.is_shifted(row) {
+            return Ok(false);
         }
         if let Some(columns) = &page.raw {
             let launch = self.launch(page, row)?;
