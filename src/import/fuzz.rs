@@ -85,7 +85,8 @@ mod tests {
         let counts = std::cell::Cell::new([0, 0]);
         for (seed, sample) in (0..).zip(samples()) {
             let config = Config {
-                cases: 100,
+                // Each sample gets a third of the usual number, which PROPTEST_CASES raises.
+                cases: Config::default().cases / 3,
                 rng_seed: RngSeed::Fixed(seed),
                 failure_persistence: None,
                 ..Config::default()
@@ -100,6 +101,18 @@ mod tests {
             assert!(outcome.is_ok(), "sample {seed}: {outcome:?}");
         }
         counts.get()
+    }
+
+    #[test]
+    fn each_fuzz_target_gets_through_its_own_seed() {
+        let seed = |name| {
+            std::fs::read(format!("{}/tests/data/formats/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+        };
+        assert!(super::chrome(&seed("jax.trace.json")));
+        assert!(super::hatchet(&seed("softmax.hatchet")));
+        assert!(super::kernel_names(&seed("kernel-names.txt")));
+        assert!(super::ncu_report(&seed("clinic.ncu-rep")));
+        assert!(super::tables(&seed("clinic-raw.csv")));
     }
 
     #[test]

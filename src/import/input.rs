@@ -33,16 +33,12 @@ pub struct Input {
 /// Content on disk: the user's own file, or a copy that is removed with this value.
 pub struct LocalFile {
     path: PathBuf,
-    copy: Option<Scratch>,
+    _copy: Option<Scratch>,
 }
 
 impl LocalFile {
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    pub fn is_copy(&self) -> bool {
-        self.copy.is_some()
     }
 
     /// A SQLite file's last changes may still be in a log beside it. They are then applied to a copy,
@@ -61,7 +57,7 @@ impl LocalFile {
             io::copy(&mut File::open(from)?, &mut File::create(to)?)?;
         }
         crate::sqlite::checkpoint(&path)?;
-        Ok(Self { path, copy: Some(folder) })
+        Ok(Self { path, _copy: Some(folder) })
     }
 }
 
@@ -166,7 +162,7 @@ impl Input {
     /// The content as a file, for readers that must seek.
     pub fn into_file(mut self) -> Result<LocalFile> {
         if let Some(path) = self.plain_file {
-            return Ok(LocalFile { path, copy: None });
+            return Ok(LocalFile { path, _copy: None });
         }
         let folder = Scratch::temporary()?;
         let path = folder.file();
@@ -174,7 +170,7 @@ impl Input {
         io::copy(&mut self, &mut copy)
             .and_then(|_| io::Write::flush(&mut copy))
             .context("cannot unpack it")?;
-        Ok(LocalFile { path, copy: Some(folder) })
+        Ok(LocalFile { path, _copy: Some(folder) })
     }
 }
 
