@@ -90,6 +90,7 @@ fn a_sweep_outlives_a_fault_a_hang_and_a_crash() {
         .exits(1)
         .json()["variants"];
     assert_eq!(column(variants, "status"), json!(["failed", "ok", "failed", "failed", "wrong"]));
+    assert_eq!(variants[0]["name"], "fill [MODE=2]");
     let codes = column(&column(variants, "failure"), "code");
     assert_eq!(codes, json!(["illegal_address", null, "timeout", "crashed", "check_failed"]));
 }

@@ -114,6 +114,8 @@ impl Failure {
 /// For each case, its kernel's short name and any swept variables: `saxpy [BLOCK=128]`.
 pub fn variant_names(plan: &Plan, measurement: Option<&Measurement>) -> Vec<String> {
     let symbol = |index| Some(measurement?.timed.get(&index)?.symbol.as_str());
+    // Where no kernel was named, the file has only one.
+    let any_symbol = (0..plan.cases.len()).find_map(symbol);
     // Kernels that the variables do not tell apart must differ in their short names.
     let mut alike: BTreeMap<String, Vec<usize>> = BTreeMap::new();
     plan.cases
@@ -125,7 +127,7 @@ pub fn variant_names(plan: &Plan, measurement: Option<&Measurement>) -> Vec<Stri
         let describe = |index: &usize| {
             let launch = &plan.cases[*index].launch;
             let stem = launch.code.file.file_stem().unwrap_or_default().to_string_lossy();
-            names::describe(symbol(*index).or(launch.kernel.as_deref()).unwrap_or(&stem))
+            names::describe(symbol(*index).or(launch.kernel.as_deref()).or(any_symbol).unwrap_or(&stem))
         };
         let mut kernels: Vec<_> = indices.iter().map(describe).collect();
         names::make_distinct(&mut kernels);

@@ -8,6 +8,9 @@ use cudarc::driver::sys;
 use std::ffi::c_void;
 use std::ops::Range;
 
+/// The smallest page of any host.
+const PAGE_BYTES: usize = 4096;
+
 pub struct Memory<'g> {
     gpu: &'g Gpu,
     address: u64,
@@ -131,6 +134,8 @@ impl Span<'_> {
 
     pub fn read(self) -> Result<Vec<u8>> {
         let mut bytes = crate::live::data::zeroed(self.bytes)?;
+        // New pages are faulted in here, so that this does not count as the transfer's time.
+        bytes.iter_mut().step_by(PAGE_BYTES).for_each(|byte| *byte = 1);
         self.read_into(&mut bytes)?;
         Ok(bytes)
     }

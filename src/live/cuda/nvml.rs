@@ -54,11 +54,11 @@ impl Clocks {
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        let Self { lowest_sm_mhz: lowest, highest_sm_mhz: highest, throttled_by } = self;
-        let reasons = throttled_by.iter().cloned().collect::<Vec<_>>().join(", ");
+        let reasons = self.throttled_by.iter().cloned().collect::<Vec<_>>().join(", ");
         let message = format!(
-            "The GPU was throttled ({reasons}), with its SM clock from {lowest} to {highest} MHz. Times may be \
-             longer, and vary more, than on a card that is not."
+            "The GPU was throttled ({reasons}), with its SM clock as low as {} MHz. Times may be longer, and vary \
+             more, than on a card that is not.",
+            self.lowest_sm_mhz
         );
         (!reasons.is_empty()).then(|| Warning::new("throttled", message))
     }
@@ -99,11 +99,7 @@ mod tests {
         assert_eq!(clocks.warning(), None);
         clocks.add(1410, 0x4);
         assert!(
-            clocks
-                .warning()
-                .unwrap()
-                .message
-                .contains("(power cap), with its SM clock from 1410 to 1980 MHz")
+            clocks.warning().unwrap().message.contains("(power cap), with its SM clock as low as 1410 MHz")
         );
     }
 }
