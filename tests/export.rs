@@ -83,6 +83,19 @@ fn kernels_that_overlap_on_one_stream_get_a_track_each() {
 }
 
 #[test]
+fn a_frame_that_would_make_a_viewer_drop_a_region_is_left_out() {
+    let mut trace = Trace::new();
+    for (name, start, duration) in
+        [("main", 0.0, 50.0), ("enter", 1.0, 2.0), ("body", 5.0, 9.0), ("exit", 20.0, 5.0)]
+    {
+        trace.host("python_function", name, start, duration, json!({}));
+    }
+    let sandbox = Sandbox::with(trace.region("forward", 2.0, 20.0).kernel("a", 6.0, 10.0, 5.0));
+    let names = column(&events(&sandbox, "X").into(), "name");
+    assert_eq!(names, json!(["main", "forward", "body", "cudaLaunchKernel", "a"]));
+}
+
+#[test]
 fn folded_stacks_weigh_each_path_in_nanoseconds_and_keep_odd_names_on_one_line() {
     let mut trace = Trace::new();
     trace.region("fwd;1", 0.0, 9.0).op("aten::mm", 0.0, 5.0).kernel("gemm", 1.0, 10.0, 3.0);

@@ -118,6 +118,14 @@ fn points_go_by_the_time_of_the_commit_and_take_the_median_of_its_runs() {
 }
 
 #[test]
+fn another_card_in_a_machine_starts_another_series() {
+    let sandbox = Sandbox::new();
+    summary(&sandbox, "old", steps(8, 400.0), json!({"host": "a", "device": "Old"}));
+    summary(&sandbox, "new", steps(8, 200.0), json!({"host": "a", "device": "New"}));
+    assert_eq!(column(&sandbox.json("history runs")["series"], "name"), json!(["a (New)", "a (Old)"]));
+}
+
+#[test]
 fn a_cell_shows_its_run_with_the_most_steps_and_then_the_newest() {
     let board = &fleet().json("history runs --by machine,variant --baseline variant=fp32")["leaderboard"];
     assert_eq!(column(&board["rows"], "key"), json!([["b", "bf16"], ["a", "bf16"], ["a", "fp32"]]));

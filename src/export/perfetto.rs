@@ -1,7 +1,7 @@
 //! A Chrome trace in PyTorch's dialect, so that Perfetto opens it and `import` reads it back. It is
 //! written event by event, and whatever repeats is turned into JSON once.
 
-use super::tracks::Tracks;
+use super::tracks::{Tracks, crossing_frames};
 use crate::analysis::{mask::Mask, memory};
 use crate::model::*;
 use crate::query::Data;
@@ -149,8 +149,8 @@ impl Writer<'_> {
     fn ranges(&mut self) -> io::Result<()> {
         let (layer, mask) = (self.layer, self.mask);
         let labels = layer.labels.map(describe_range);
-        for range in &layer.events.ranges {
-            if mask.holds_host(layer, range.context, range.thread, range.start) {
+        for (range, crosses) in layer.events.ranges.iter().zip(crossing_frames(layer)) {
+            if !crosses && mask.holds_host(layer, range.context, range.thread, range.start) {
                 self.host_slice(
                     range.thread,
                     range.start,

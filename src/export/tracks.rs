@@ -99,3 +99,26 @@ impl Tracks {
         Track { pid, tid: self.shelves[work.lane].1[row] }
     }
 }
+
+/// For each range, whether it is a Python frame that overlaps another range without nesting, as the
+/// `__enter__` that opens a region does. Viewers would keep such a frame, and drop the region.
+pub fn crossing_frames(layer: &Layer) -> Vec<bool> {
+    let ranges = &layer.events.ranges;
+    let is_frame = |at: usize| layer.labels[ranges[at].label].kind < RangeKind::Region;
+    let (mut crossing, mut stacks) = (vec![false; ranges.len()], layer.threads.map(|_| Vec::<usize>::new()));
+    for (at, range) in ranges.iter().enumerate() {
+        let open = &mut stacks[range.thread];
+        while let Some(outer) = open.last().copied().filter(|outer| ranges[*outer].end < range.end) {
+            if ranges[outer].end > range.start {
+                crossing[at] = is_frame(at);
+                if crossing[at] {
+                    break;
+                }
+                crossing[outer] = is_frame(outer);
+            }
+            open.pop();
+        }
+        open.extend((!crossing[at]).then_some(at));
+    }
+    crossing
+}

@@ -1,4 +1,4 @@
-//! History for a person: the newest change first, then the trends or the leaderboard, then the machines.
+//! History for a person: the change that matters first, then the trends or the leaderboard, then the machines.
 
 use super::History;
 use super::board::{Board, Cell};
@@ -57,12 +57,13 @@ impl History {
         format!("{what} per {}", if per_step { "step" } else { "run" })
     }
 
-    /// The newest change that was not undone, or why there is none.
+    /// The newest rise that still stands, else the newest fall, else why there is neither.
     pub fn answer(&self) -> (Tone, String) {
         let changes = self.series.iter().filter_map(|series| Some((series, last_change(series)?)));
-        let Some((series, change)) =
-            changes.max_by_key(|(series, change)| series.points[change.point].runs[0])
-        else {
+        let weight = |(series, change): &(&Series, &Change)| {
+            (change.after_ns > change.before_ns, series.points[change.point].runs[0])
+        };
+        let Some((series, change)) = changes.max_by_key(weight) else {
             let subject = self.subject(self.has_steps());
             let text = match self.series.iter().map(|series| series.points.len()).max() {
                 _ if self.found == 0 => format!("No sessions in {} yet.", self.places.join(", ")),

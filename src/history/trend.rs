@@ -55,8 +55,8 @@ pub struct Cause {
     pub delta_ns: Ns,
 }
 
-/// The words that name a run's series.
-fn series_words(run: &Run, keys: &[String]) -> Vec<String> {
+/// The words that name a run's series. The GPU is among them if its machine has had several.
+fn series_words(run: &Run, keys: &[String], names_gpu: bool) -> Vec<String> {
     let word = |key: &str| match run.key(key) {
         Some(value) if Run::KEYS.contains(&key) => value.to_owned(),
         value => format!("{key}={}", value.unwrap_or("-")),
@@ -64,7 +64,7 @@ fn series_words(run: &Run, keys: &[String]) -> Vec<String> {
     if !keys.is_empty() {
         return keys.iter().map(|key| word(key)).collect();
     }
-    let gpu = run.gpu.as_ref().filter(|gpu| **gpu != run.machine).map(|gpu| format!("({gpu})"));
+    let gpu = run.gpu.as_ref().filter(|_| names_gpu).map(|gpu| format!("({gpu})"));
     let tags = run.tags.keys().filter(|key| *key != "machine").map(|key| word(key));
     [Some(run.machine.clone()), gpu, run.command.clone()].into_iter().flatten().chain(tags).collect()
 }
@@ -127,9 +127,14 @@ fn changes(runs: &[Run], points: &[Point], gauge: &Gauge) -> Vec<Change> {
 
 /// In order of their names. `runs` are oldest first.
 pub fn trends(runs: &[Run], keys: &[String], gauge: &Gauge) -> Vec<Series> {
+    let mut gpus: HashMap<&str, BTreeSet<Option<&str>>> = HashMap::new();
+    for run in runs {
+        gpus.entry(&run.machine).or_default().insert(run.gpu.as_deref());
+    }
     let mut groups: BTreeMap<(Vec<String>, bool), Vec<usize>> = BTreeMap::new();
     for (at, run) in runs.iter().enumerate().filter(|(_, run)| run.status == Outcome::Ok) {
-        groups.entry((series_words(run, keys), run.per_step())).or_default().push(at);
+        let words = series_words(run, keys, gpus[run.machine.as_str()].len() > 1);
+        groups.entry((words, run.per_step())).or_default().push(at);
     }
     groups.retain(|_, members| members.iter().any(|at| runs[*at].value(gauge.metric).is_some()));
     let series = |((words, per_step), members): ((Vec<String>, bool), _)| {

@@ -49,7 +49,7 @@ export function logAxis(values, label) {
  * @param {Axis} up
  */
 export function plot({ width, height, name }, across, up) {
-  const box = { left: up.title ? 104 : 72, right: width - 28, top: 18, bottom: height - (across.title ? 44 : 26) };
+  const box = { left: 72, right: width - 28, top: 18, bottom: height - (across.title ? 44 : 26) };
   /**
    * @param {Axis} axis
    * @param {number} start

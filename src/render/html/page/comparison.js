@@ -28,6 +28,6 @@ export function comparisonSection({ json, blocks }) {
   for (const cell of [causes, ...places].flatMap((table) => [...(table?.querySelectorAll("td.number:first-child") ?? [])])) {
     if (/^[+-]\d/.test(cell.textContent)) cell.classList.add(cell.textContent.startsWith("+") ? "bad" : "good");
   }
-  const overview = h("div", { class: "pair" }, sideBars(json), places.length > 0 && h("div", { class: "stack" }, ...places));
+  const overview = h("div", { class: "pair" }, h("div", { class: "stack" }, sideBars(json), ...places.slice(0, -1)), places.at(-1));
   return section("comparison", "Comparison", verdict, json.verdict !== "inconclusive" && overview, causes, ...remarks);
 }

@@ -1,7 +1,7 @@
 // The roofline: each kernel's rate over its arithmetic intensity, or else its two throughputs.
 import { logAxis, plot } from "./chart.js";
 import { colourOf, h, onWidth, svg, withTip } from "./dom.js";
-import { blockElement, section } from "./frame.js";
+import { blockElement, note, section } from "./frame.js";
 import { bandwidth, flopRate, percent, time } from "./units.js";
 
 const ROOFLINE_HEIGHT = 340;
@@ -69,7 +69,7 @@ function intensityChart(dots, roof, width) {
   const { element, x, y, box } = chart;
   peaks.forEach(({ name, rate }, at) => element.append(
     svg("polyline", { class: "roof", points: `${box.left},${y(across.from * memory)} ${x(rate / memory)},${y(rate)} ${box.right},${y(rate)}` }),
-    svg("text", { x: x(peaks[0].rate / memory) + 8, y: y(rate) + (at ? 14 : -7) }, `${name} ${flopRate(rate)}`)));
+    svg("text", { x: x(rate / memory) + (at ? 14 : -10), y: y(rate) + (at ? 14 : 4), "text-anchor": at ? "start" : "end" }, `${name} ${flopRate(rate)}`)));
   return addDots(chart, inView);
 }
 
@@ -78,7 +78,7 @@ function intensityChart(dots, roof, width) {
  * @param {number} width
  */
 function throughputChart(dots, width) {
-  const axis = { from: 0, to: 100, ticks: [0, 20, 40, 60, 80, 100], label: (/** @type {number} */ pct) => `${pct}%` };
+  const axis = { from: -3, to: 103, ticks: [0, 20, 40, 60, 80, 100], label: (/** @type {number} */ pct) => `${pct}%` };
   const chart = plot({ width, height: ROOFLINE_HEIGHT, name: "Throughputs" }, { ...axis, title: "memory throughput" }, { ...axis, title: "compute throughput" });
   const { element, x, y } = chart;
   element.append(
@@ -98,5 +98,6 @@ export function rooflineSection({ json: { kernels, ceilings }, blocks }) {
   onWidth(right, (width) => right.replaceChildren(throughputChart(throughputs, width)));
   const [answer, ...rest] = blocks.map(blockElement);
   return section("roofline", "Roofline", answer,
-    h("div", { class: "pair" }, rates.length > 0 && left, throughputs.length > 0 && right), ...rest);
+    h("div", { class: "pair" }, rates.length > 0 && left, throughputs.length > 0 && right),
+    note("A dot's size shows its kernel's time. One that lies beyond an axis stands at the edge."), ...rest);
 }

@@ -26,7 +26,7 @@ function trendChart({ name, points, changes }, runs, width) {
   const ticks = multiples(0, points.length - 1, Math.ceil((points.length * 76) / Math.max(76, width - 100)));
   const { element, x, y } = plot({ width, height: 170, name },
     { from: -0.4, to: points.length - 0.6, ticks, label: (at) => points[at].label.slice(0, 11) },
-    { from, to, ticks: multiples(from, to, roundStep((to - from) / 5)), label: time });
+    { from, to, ticks: multiples(from, to, roundStep((to - from) / 6)), label: time });
   element.append(svg("polyline", { class: "curve", points: values.map((ns, at) => `${x(at)},${y(ns)}`).join(" ") }));
   const changed = new Map(changes.map((change) => [change.point, change]));
   points.forEach((point, at) => {
@@ -37,7 +37,9 @@ function trendChart({ name, points, changes }, runs, width) {
       ["time", time(point.value_ns)], ["change", change && sizeOf(change)], ["commit", run.subject],
       ["runs", count(point.runs.length)], ["recorded", date(run.created)],
     ]));
-    if (change) element.append(svg("text", { x: cx, y: cy - 10, "text-anchor": "middle", class: toneOf(change) }, sizeOf(change)));
+    if (!change) return;
+    const beside = toneOf(change) === "bad" ? cy - 10 : cy + 18;
+    element.append(svg("text", { x: cx, y: beside, "text-anchor": "middle", class: toneOf(change) }, sizeOf(change)));
   });
   return element;
 }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 /// The rows of the tables that come from the commands.
 const ROWS: usize = 8;
-const MOST_CAUSES: usize = 12;
+const MOST_CAUSES: usize = 20;
 const MOST_FINDINGS: usize = 20;
 const MOST_ROOFLINE_KERNELS: usize = 26;
 

@@ -13,11 +13,12 @@ use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// Together 7.6 MB, which leaves the rest of a 10 MB page ample room. A launch takes about 4 bytes.
+/// Together 7.6 MB, which leaves the rest of a 10 MB page its room. Bytes that one part does not use go
+/// to the next. A launch takes about 6.
 const BUDGETS: [(Part, Budget); 3] = [
-    (Part::Gpu, Budget { spans: 1_500_000, bytes: 5_600_000 }),
-    (Part::Host, Budget { spans: 400_000, bytes: 1_500_000 }),
     (Part::Gaps, Budget { spans: MOST_GAPS, bytes: 500_000 }),
+    (Part::Host, Budget { spans: 400_000, bytes: 1_500_000 }),
+    (Part::Gpu, Budget { spans: 1_500_000, bytes: 5_600_000 }),
 ];
 const MOST_GAPS: usize = 50_000;
 /// Shorter gaps are the ordinary time between two launches, and show as blanks between them.
@@ -219,9 +220,11 @@ pub fn timeline(inquiry: &Inquiry, data: &Data) -> Result<Timeline> {
     let (origin_ns, end_ns) = extent(None).unwrap_or_default();
     let from_origin = |(start, end): (Ns, Ns)| (start - origin_ns, end - origin_ns);
 
-    let (mut spans, mut reductions) = (Vec::new(), Vec::new());
+    let (mut spans, mut reductions, mut spare_bytes) = (Vec::new(), Vec::new(), 0);
     for (part, budget) in BUDGETS {
+        let budget = Budget { bytes: budget.bytes + spare_bytes, ..budget };
         let packed = spans::pack(&rows_of(Some(part)), origin_ns, budget)?;
+        spare_bytes = budget.bytes.saturating_sub(packed.text.len());
         if packed.resolution_ns > 0 {
             let (what, limit) =
                 (["host ranges", "GPU events", "gaps"][part as usize], time(packed.resolution_ns));
