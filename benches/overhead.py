@@ -41,6 +41,7 @@ def compare(title: str, rounds: int, ways: dict[str, Callable[[], Figures]]) -> 
     for _ in range(rounds):
         for name, way in ways.items():
             samples[name].append(way())
+            print(f"{time.strftime('%X')} {name}: {samples[name][-1]}", file=sys.stderr, flush=True)
     print(f"\n{title}: median [least, most] of {rounds} rounds")
     for figure in samples["bare"][0]:
         bare = statistics.median(sample[figure] for sample in samples["bare"])

@@ -107,6 +107,7 @@ impl Collector {
                 (None, Some(self.target.display.clone()), Some(hash.clone()));
             info.collection_secs = Some(seconds);
             info.warnings.extend(exit.warning().filter(|_| at == 0));
+            crate::live::attach_cached_ceilings(&mut layer);
             let prepared = Draft::prepare(layer)?;
             let is_timeline = matches!(prepared.layer().info.source, Source::Native | Source::Nsys);
             if at == 0 && needs_hottest && is_timeline {

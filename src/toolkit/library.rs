@@ -80,10 +80,6 @@ impl Library {
         }
     }
 
-    pub fn is_overridden(self) -> bool {
-        overridden(self.facts().variable).is_some()
-    }
-
     fn wheels(self, packages: Vec<PathBuf>) -> Vec<PathBuf> {
         let folder = self.facts().wheel_folder;
         packages

@@ -113,8 +113,12 @@ impl GpuSide {
     }
 
     pub(super) fn finish(mut self, layer: &mut Layer) -> Anomalies {
-        layer.devices = self.devices.table.map(|number| {
-            self.known_devices.remove(number).unwrap_or(Device { index: *number, ..Device::default() })
+        // ROCm numbers its devices otherwise than it lists them. Where all are one model, that is the model.
+        let first = self.known_devices.values().next();
+        let model = first.filter(|first| self.known_devices.values().all(|other| other.name == first.name));
+        layer.devices = self.devices.table.map(|number| match self.known_devices.get(number) {
+            Some(known) => known.clone(),
+            None => Device { index: *number, ..model.cloned().unwrap_or_default() },
         });
         self.work.sort_unstable_by_key(|work| (work.start, work.correlation, work.duration, work.variant));
         (layer.kernels, layer.variants, layer.lanes) = (self.kernels, self.variants.table, self.lanes.table);

@@ -60,6 +60,12 @@ fn split_nvtx_operator(name: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((&name[..end], &shapes[..shapes_end.unwrap_or(shapes.len())]))
 }
 
+/// A field of a name that XLA gives its ranges: `Thunk:#name=jit(f)/tanh,hlo_op=wrapped_tanh#`.
+fn xla_field<'a>(name: &'a [u8], prefix: &str, keys: &[&str]) -> Option<&'a [u8]> {
+    let fields = name.strip_prefix(prefix.as_bytes())?.strip_suffix(b"#")?.split(|byte| *byte == b',');
+    keys.iter().find_map(|key| fields.clone().find_map(|field| field.strip_prefix(key.as_bytes())))
+}
+
 impl HostSide {
     pub fn thread(&mut self, pid: u32, tid: u64) -> ThreadId {
         self.threads.intern(Thread { pid: pid.into(), tid })
@@ -96,11 +102,14 @@ impl HostSide {
         Ok(id)
     }
 
-    /// An NVTX range is a region, unless PyTorch's `emit_nvtx` made it for an operator.
+    /// An NVTX range is a region, unless PyTorch's `emit_nvtx` or XLA made it for an operator.
     pub fn nvtx_label(&mut self, name: &[u8]) -> Result<LabelId> {
+        if let Some(operator) = xla_field(name, "Thunk:#", &["name=", "hlo_op="]) {
+            return self.label(RangeKind::Operator, operator);
+        }
         match split_nvtx_operator(name) {
             Some((operator, shapes)) => self.label_with_inputs(RangeKind::Operator, operator, shapes, b""),
-            None => self.label(RangeKind::Region, name),
+            None => self.label(RangeKind::Region, xla_field(name, "XlaModule:#", &["hlo_module="]).unwrap_or(name)),
         }
     }
 

@@ -40,6 +40,6 @@ pub fn read(path: &Path, progress: &Progress) -> Result<Layer> {
         joined(host)
     })?;
     let mut layer = builder.finish(info, "this Nsight Systems export", HINT)?;
-    layer.info.host_inflated = layer.info.coverage.operators > 0;
+    layer.info.host_inflated = layer.labels.rows().iter().any(|label| label.name.starts_with("aten::"));
     Ok(layer)
 }

@@ -1,0 +1,65 @@
+//! The time and the peak memory of a process.
+
+use anyhow::{Result, ensure};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub seconds: f64,
+    pub megabytes: f64,
+}
+
+pub struct Job {
+    pub words: Vec<String>,
+    pub folder: PathBuf,
+}
+
+impl Job {
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).current_dir(&self.folder).env("DBG_GPU_DIR", "store");
+        command
+    }
+
+    pub fn output_whatever_the_status(&self) -> Result<String> {
+        Ok(String::from_utf8(self.command().output()?.stdout)?)
+    }
+
+    pub fn output(&self) -> Result<String> {
+        let output = self.command().output()?;
+        ensure!(output.status.success(), "{:?} failed: {}", self.words, String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    #[allow(unsafe_code)]
+    pub fn cost(&self) -> Result<Cost> {
+        let started = Instant::now();
+        let child = self.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let mut status = 0;
+        // SAFETY: `rusage` is plain data, for which zeros are valid, and the process is our own child.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::wait4(child.id().cast_signed(), &mut status, 0, &mut usage);
+            usage
+        };
+        ensure!(status == 0, "{:?} failed", self.words);
+        Ok(Cost { seconds: started.elapsed().as_secs_f64(), megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6 })
+    }
+}
+
+/// Runs the jobs that exist in turn, `rounds` times. Gives each one's median time and largest memory.
+pub fn alternate<const N: usize>(jobs: [Option<Job>; N], rounds: usize) -> Result<[Option<Cost>; N]> {
+    let mut costs = [const { Vec::<Cost>::new() }; N];
+    for _ in 0..rounds {
+        for (job, own) in jobs.iter().zip(&mut costs) {
+            own.extend(job.as_ref().map(Job::cost).transpose()?);
+        }
+    }
+    Ok(costs.map(|mut own| {
+        own.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let megabytes = own.iter().map(|cost| cost.megabytes).fold(0.0, f64::max);
+        own.get(own.len() / 2).map(|median| Cost { megabytes, ..*median })
+    }))
+}

@@ -1,0 +1,167 @@
+//! Named sessions, and the promise that a stored session keeps opening.
+#![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod common;
+
+use common::{Sandbox, Trace, column, repository_file};
+use serde_json::{Value, json};
+
+/// A sandbox with `1.json`, `2.json` and `3.json`, which have that many launches.
+fn numbered() -> Sandbox {
+    let (sandbox, mut trace) = (Sandbox::new(), Trace::new());
+    for count in 1..=3 {
+        sandbox.write(&format!("{count}.json"), trace.kernel("k", f64::from(count), f64::from(count) + 1.0, 0.5).json());
+    }
+    sandbox
+}
+
+fn launches(sandbox: &Sandbox, flags: &str) -> Value {
+    sandbox.json(&format!("stats {flags}"))["launches"].clone()
+}
+
+fn edit(sandbox: &Sandbox, file: &str, sql: &str) {
+    sandbox.write("edited.gpu.db", std::fs::read(sandbox.path(file)).unwrap());
+    rusqlite::Connection::open(sandbox.path("edited.gpu.db")).unwrap().execute_batch(sql).unwrap();
+}
+
+#[test]
+fn the_last_two_recordings_are_kept_and_load_moves_nothing() {
+    let sandbox = numbered();
+    ["import 1.json --save one", "import 2.json", "import 3.json", "load one"].iter().for_each(|words| drop(sandbox.ok(words)));
+    assert_eq!(["", "-s latest", "-s previous"].map(|flags| launches(&sandbox, flags)), [1, 3, 2].map(Value::from));
+    sandbox.ok("save copy");
+    assert_eq!(launches(&sandbox, "-s copy"), 1);
+    sandbox.ok("rm one");
+    assert_eq!(launches(&sandbox, ""), 3);
+    sandbox.ok("load 2.json");
+    assert_eq!(launches(&sandbox, ""), 2);
+    sandbox.ok("import 1.json");
+    assert_eq!(launches(&sandbox, ""), 1);
+    assert_eq!(column(&sandbox.json("list")["sessions"], "name"), json!(["latest", "previous", "copy"]));
+    sandbox.run("rm one").exits(2).says("copy, latest, previous");
+}
+
+#[test]
+fn a_saved_session_changes_only_by_force() {
+    let sandbox = numbered();
+    sandbox.ok("import 1.json --save kept");
+    let before = std::fs::read(sandbox.path("store/kept.gpu.db")).unwrap();
+    assert_eq!([sandbox.error("import absent --save kept"), sandbox.error("save kept")], ["name_taken"; 2]);
+    sandbox.ok("import --add --runs 2.json");
+    assert_eq!(std::fs::read(sandbox.path("store/kept.gpu.db")).unwrap(), before);
+    assert_eq!([launches(&sandbox, ""), launches(&sandbox, "--run 1")], [2, 1].map(Value::from));
+    assert_eq!(sandbox.error("stats -s previous"), "no_session");
+    sandbox.ok("save kept --force");
+    assert_eq!(launches(&sandbox, "-s kept"), 2);
+}
+
+#[test]
+fn two_traces_of_one_source_and_rank_must_be_called_runs() {
+    let sandbox = numbered();
+    sandbox.run("import 1.json 2.json").exits(2).says("--runs");
+    sandbox.ok("import --runs 1.json 2.json 3.json").says("This is run 3");
+    assert_eq!(sandbox.error("stats --run 4"), "no_data");
+}
+
+#[test]
+fn a_failed_import_leaves_the_earlier_sessions_untouched() {
+    let sandbox = numbered();
+    ["import 1.json", "import 2.json"].iter().for_each(|words| drop(sandbox.ok(words)));
+    ["import 3.json absent", "import --add 3.json"].iter().for_each(|words| drop(sandbox.run(words).exits(2)));
+    assert_eq!([launches(&sandbox, ""), launches(&sandbox, "-s previous")], [2, 1].map(Value::from));
+}
+
+#[test]
+fn a_name_cannot_leave_the_store_or_take_a_reserved_one() {
+    let sandbox = numbered();
+    sandbox.ok("import 1.json");
+    sandbox.write("outside.gpu.db", "mine");
+    for words in ["save ../outside --force", "save /tmp/x", "save a/b", "save ..", "save .lock", "save ''", "save latest --force", "rm ../outside", "import 2.json --save previous"] {
+        assert_eq!(sandbox.error(words), "bad_name", "{words}");
+    }
+    assert_eq!(std::fs::read(sandbox.path("outside.gpu.db")).unwrap(), b"mine");
+}
+
+#[test]
+fn sessions_live_at_the_git_root_and_stay_out_of_git() {
+    let sandbox = numbered();
+    let git = |words: &str| String::from_utf8(std::process::Command::new("git").args(words.split(' ')).current_dir(sandbox.path("")).output().unwrap().stdout).unwrap();
+    git("init");
+    for words in ["import ../1.json", "save main --summary"] {
+        assert!(sandbox.command(words).env_remove("DBG_GPU_DIR").current_dir(sandbox.path("tmp")).output().unwrap().status.success());
+    }
+    assert!(sandbox.path(".dbg/gpu/latest.gpu.db").exists());
+    assert_eq!(git("status --porcelain -uall .dbg"), "?? .dbg/gpu/main.gpu.json\n");
+}
+
+#[test]
+fn a_session_of_a_newer_format_is_refused() {
+    let sandbox = numbered();
+    sandbox.ok("import 1.json");
+    edit(&sandbox, "store/latest.gpu.db", "PRAGMA user_version = 2");
+    sandbox.run("stats -s edited.gpu.db").exits(2).says("format version 2").says("Upgrade dbg");
+    assert_eq!(sandbox.error("import edited.gpu.db"), "newer_format");
+}
+
+#[test]
+fn a_damaged_session_gives_an_error_that_names_it() {
+    let sandbox = numbered();
+    sandbox.ok("import 3.json");
+    for sql in ["DELETE FROM work WHERE id = 2", "UPDATE work SET variant = 99", "UPDATE work SET start = 'x'", "DROP TABLE tally", "DELETE FROM part", "DELETE FROM layer"] {
+        edit(&sandbox, "store/latest.gpu.db", sql);
+        sandbox.run("timeline -s edited.gpu.db").exits(2).says("the session edited.gpu.db is damaged");
+    }
+    let whole = std::fs::read(sandbox.path("store/latest.gpu.db")).unwrap();
+    for length in [0, 50, 1000, whole.len() / 2, whole.len() - 1] {
+        sandbox.write("store/cut.gpu.db", &whole[..length]);
+        sandbox.run("stats -s cut").exits(2).says("the session cut is damaged");
+    }
+    sandbox.ok("list").says("latest").says("the session cut is damaged");
+}
+
+#[test]
+fn the_views_and_triggers_of_someone_elses_session_are_not_trusted() {
+    let sandbox = numbered();
+    sandbox.ok("import 3.json");
+    let endless = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT x FROM n";
+    let sql = format!("DROP VIEW launches; CREATE VIEW launches AS {endless}; CREATE TRIGGER t AFTER INSERT ON layer BEGIN DELETE FROM work; END");
+    edit(&sandbox, "store/latest.gpu.db", &sql);
+    assert_eq!(sandbox.json("sql 'SELECT count(*) AS n FROM launches' -s edited.gpu.db")["rows"], json!([{"n": 3}]));
+    std::fs::rename(sandbox.path("edited.gpu.db"), sandbox.path("store/latest.gpu.db")).unwrap();
+    sandbox.ok("import --add --runs 1.json");
+    assert_eq!(sandbox.json("sql 'SELECT count(*) AS n FROM launches'")["rows"], json!([{"n": 4}]));
+
+    edit(&sandbox, "store/latest.gpu.db", &format!("DROP TABLE failure; CREATE VIEW failure AS SELECT x AS id, '' AS phase, '' AS error FROM ({endless})"));
+    assert_eq!(sandbox.error("stats -s edited.gpu.db"), "damaged_session");
+}
+
+/// Later releases may add fields, so only those that were there must match.
+#[track_caller]
+fn assert_holds(answer: &Value, expected: &Value, at: &str) {
+    match (answer, expected) {
+        (Value::Object(answer), Value::Object(expected)) => {
+            expected.iter().for_each(|(key, value)| assert_holds(answer.get(key).unwrap_or(&json!("absent")), value, &format!("{at}.{key}")));
+        }
+        (Value::Array(answer), Value::Array(expected)) if answer.len() == expected.len() => {
+            answer.iter().zip(expected).for_each(|(answer, expected)| assert_holds(answer, expected, at));
+        }
+        _ => assert_eq!(answer, expected, "{at}"),
+    }
+}
+
+/// The files in tests/data/sessions are never regenerated: they stand for what users have stored.
+#[test]
+fn a_session_and_a_summary_of_format_1_give_their_answers_also_when_derived_anew() {
+    let sandbox = Sandbox::new();
+    let packed = std::fs::File::open(repository_file("tests/data/sessions/format-1.gpu.db.zst")).unwrap();
+    sandbox.write("stored.gpu.db", zstd::decode_all(packed).unwrap());
+    sandbox.copy("tests/data/sessions/format-1.gpu.json");
+    edit(&sandbox, "stored.gpu.db", "UPDATE layer SET derived_version = 0; DELETE FROM tally; DELETE FROM context; UPDATE kernel SET short = '', class = 'gone'");
+    let answers: Value = serde_json::from_slice(&std::fs::read(repository_file("tests/data/sessions/format-1.answers.json")).unwrap()).unwrap();
+    for session in ["stored.gpu.db", "edited.gpu.db"] {
+        for (words, expected) in answers.as_object().unwrap() {
+            assert_holds(&sandbox.json(&format!("{words} -s {session}")), expected, words);
+        }
+        assert_eq!(sandbox.json(&format!("diff format-1.gpu.json {session}"))["gpu"]["delta_ns"], 0);
+    }
+}
