@@ -52,6 +52,9 @@ pub struct Judged {
     pub idle_ns: Ns,
     /// The part of the idle time that follows a sync.
     pub sync_idle_ns: Ns,
+    /// The part of the idle time in which work was queued, and waited for another stream or device.
+    #[serde(default)]
+    pub queued_idle_ns: Ns,
     /// Idle time before the first kernel and while code was loaded, which is left out.
     pub start_up_ns: Ns,
 }
@@ -90,7 +93,7 @@ impl Overview {
 
         let mut idle = Idle::new(layer);
         let mut idle_at = layer.derived.contexts.table.map(|_| 0);
-        let (mut sync_idle_ns, mut start_up_ns) = (0, 0);
+        let (mut sync_idle_ns, mut queued_idle_ns, mut start_up_ns) = (0, 0, 0);
         gaps::for_each(layer, &mask, |gap| {
             if gap.cause == Cause::StartUp && !mask.steady {
                 start_up_ns += gap.duration();
@@ -98,6 +101,7 @@ impl Overview {
             }
             idle_at[gap.context] += gap.duration();
             sync_idle_ns += if gap.sync.is_some() { gap.duration() } else { 0 };
+            queued_idle_ns += if gap.cause == Cause::Dependency { gap.duration() } else { 0 };
             idle.add(&gap);
         });
 
@@ -112,6 +116,7 @@ impl Overview {
             comm_ns: judged.mean(mask.tallies(layer).filter(is_comm).map(|tally| tally.total_ns).sum()),
             idle_ns: judged.mean(idle_at.rows().iter().sum()),
             sync_idle_ns: judged.mean(sync_idle_ns),
+            queued_idle_ns: judged.mean(queued_idle_ns),
             start_up_ns: judged.mean(start_up_ns),
             ..judged
         };

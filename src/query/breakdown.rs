@@ -19,6 +19,9 @@ pub struct Breakdown {
     #[serde(flatten)]
     pub range: RangeRow,
     pub shapes: Listing<ShapeRow>,
+    /// Another source that has operators, where this one has none.
+    #[serde(skip)]
+    pub shapes_in: Option<Source>,
     pub ceilings: Option<Roof>,
     pub kernels: Listing<KernelRow>,
     /// Copies, memsets and whole graphs.
@@ -58,6 +61,7 @@ pub fn breakdown(inquiry: &Inquiry, text: &str) -> Result<Breakdown> {
     Ok(Breakdown {
         shapes: inquiry.list(shapes::rows(layer, &mask, &own, ceilings)),
         ceilings,
+        shapes_in: inquiry.best_source(Need::Operators).ok().filter(|_| layer.info.coverage.operators == 0),
         kernels: kernels::rows(inquiry, layer, kernels::sums(layer, mask.tallies(layer)), range.total_ns)?,
         other_work: other_work
             .into_iter()

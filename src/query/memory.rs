@@ -20,7 +20,8 @@ const CURVE_POINTS: usize = 64;
 #[derive(Serialize)]
 pub struct Memory {
     pub peak_bytes: u64,
-    pub leaked_bytes: u64,
+    /// `None` where the trace has no addresses, so that frees cannot be matched to blocks.
+    pub leaked_bytes: Option<u64>,
     pub origin_ns: Ns,
     pub peak_at_ns: Option<Ns>,
     pub peak_gpu: Option<Gpu>,
@@ -124,10 +125,16 @@ pub fn memory(inquiry: &Inquiry) -> Result<Memory> {
     let mut largest = Largest::new(inquiry.limit);
     traced().for_each(|block| largest.offer(i64::try_from(block.alloc.bytes).unwrap_or(i64::MAX), block));
 
+    // An opening balance has no address, and in early PyTorch traces nothing has one.
+    let has_addresses = usage.blocks.iter().any(|block| is_traced(&block));
+    if !has_addresses {
+        let message = "The trace has no addresses of allocations, so only the peak is known. Record with a newer PyTorch.";
+        inquiry.warn(Warning::new("partial_answer", message));
+    }
     let peak_bytes = peak.map_or(0, |peak| peak.held_bytes);
     Ok(Memory {
         peak_bytes,
-        leaked_bytes: bytes_of(&leaks),
+        leaked_bytes: has_addresses.then(|| bytes_of(&leaks)),
         origin_ns: origin_ns(layer),
         peak_at_ns: peak.map(|peak| peak.alloc.time),
         peak_gpu: peak.map(|peak| Gpu::of(layer, peak.alloc.device)),
@@ -135,7 +142,7 @@ pub fn memory(inquiry: &Inquiry) -> Result<Memory> {
         allocations: traced().count() as u64,
         frees: freed().count() as u64,
         tensors: selected.iter().any(|block| block.alloc.kind == MemoryKind::Tensor),
-        earlier_bytes: peak_bytes.saturating_sub(bytes_of(&live)),
+        earlier_bytes: if has_addresses { peak_bytes.saturating_sub(bytes_of(&live)) } else { 0 },
         live_at_peak: inquiry.list(live),
         leaks: inquiry.list(leaks),
         largest: largest.listing(|block| BlockRow {

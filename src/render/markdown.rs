@@ -20,6 +20,9 @@ fn literal(text: &str) -> String {
             '@' => escaped.push_str("@&#8288;"),
             '#' => escaped.push_str("\\#&#8288;"),
             ':' if after.starts_with("//") => escaped.push_str(":&#8288;"),
+            '.' if text.get(at.saturating_sub(3)..at).is_some_and(|w| w.eq_ignore_ascii_case("www")) => {
+                escaped.push_str("&#8288;.")
+            }
             '_' if is_inside_word => escaped.push('_'),
             '-' | '+' if at == 0 && after.starts_with([' ', '-']) => escaped.extend(['\\', letter]),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', letter]),
@@ -29,6 +32,12 @@ fn literal(text: &str) -> String {
     escaped
 }
 
+/// Markdown drops the spaces that show a row's depth in a tree.
+fn indented(cell: &str) -> String {
+    let rest = cell.trim_start_matches(' ');
+    "&nbsp;".repeat(cell.len() - rest.len()) + &literal(rest)
+}
+
 fn table(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
     let mut row = |cell: &dyn Fn(&super::page::Column) -> String| {
         writeln!(out, "| {} |", grid.columns.iter().map(cell).collect::<Vec<_>>().join(" | "))
@@ -36,7 +45,7 @@ fn table(out: &mut dyn Write, grid: &Grid) -> io::Result<()> {
     row(&|column| literal(&column.header))?;
     row(&|column| (if column.kind == Kind::Number { "--:" } else { "---" }).to_owned())?;
     for at in 0..grid.columns.first().map_or(0, |column| column.cells.len()) {
-        row(&|column| literal(&column.cells[at]))?;
+        row(&|column| indented(&column.cells[at]))?;
     }
     grid.more_text().map_or(Ok(()), |more| writeln!(out, "\n{more}"))
 }

@@ -72,6 +72,9 @@ impl Summary {
             _ if largest_ns > judged.idle_ns && largest_ns != judged.compute_ns => {
                 format!("mostly on {largest}")
             }
+            _ if 2 * judged.queued_idle_ns > judged.idle_ns => {
+                "and is otherwise mostly idle with work queued".to_owned()
+            }
             _ => "and otherwise waits for the host".to_owned(),
         };
         let limit = limit.replace("communication set ", "communication sets ");

@@ -44,10 +44,25 @@ pub fn elided(text: &str, width: usize) -> String {
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
+/// A word that is longer than a line is broken, so that an address or a full name loses nothing.
+fn pieces(word: &str, width: usize) -> Vec<String> {
+    let (mut pieces, mut used) = (vec![String::new()], 0);
+    for letter in word.chars() {
+        used += letter.width().unwrap_or(0);
+        match pieces.last_mut().filter(|_| used <= width) {
+            Some(piece) => piece.push(letter),
+            None => {
+                pieces.push(letter.into());
+                used = letter.width().unwrap_or(0);
+            }
+        }
+    }
+    pieces
+}
+
 fn wrapped(text: &str, width: usize) -> Vec<String> {
     let mut lines = vec![String::new()];
-    for word in harmless(text).split(' ') {
-        let word = elided(word, width);
+    for word in harmless(text).split(' ').flat_map(|word| pieces(word, width)) {
         match lines.last_mut() {
             Some(line) if line.is_empty() => *line = word,
             Some(line) if line.width() + 1 + word.width() <= width => *line = format!("{line} {word}"),

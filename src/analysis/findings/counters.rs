@@ -126,3 +126,53 @@ pub fn from_counters(
     }
     findings
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(counters: Counters, fills_gpu: bool) -> Vec<(Code, f64)> {
+        let diagnoses = diagnose(&crate::names::describe("kernel"), &counters, fills_gpu);
+        diagnoses.into_iter().map(|found| (found.code, found.share_pct)).collect()
+    }
+
+    fn busy(compute: f64, memory: f64) -> Counters {
+        Counters {
+            compute_throughput_pct: Some(compute),
+            memory_throughput_pct: Some(memory),
+            ..Counters::default()
+        }
+    }
+
+    #[test]
+    fn excess_sectors_are_uncoalesced_unless_arithmetic_is_the_limit() {
+        let excess_sectors_pct = Some(75.0);
+        assert_eq!(
+            found(Counters { excess_sectors_pct, ..busy(10.0, 80.0) }, true),
+            [(Code::Uncoalesced, 75.0)]
+        );
+        assert_eq!(found(Counters { excess_sectors_pct, ..busy(90.0, 20.0) }, true), []);
+    }
+
+    #[test]
+    fn many_bank_conflicts_are_a_finding_and_a_few_are_not() {
+        let with = |pct| found(Counters { bank_conflicts_pct: Some(pct), ..busy(10.0, 80.0) }, true);
+        assert_eq!((with(50.0), with(5.0)), (vec![(Code::BankConflicts, 50.0)], vec![]));
+    }
+
+    #[test]
+    fn traffic_to_local_memory_is_a_register_spill() {
+        assert_eq!(
+            found(Counters { local_memory_pct: Some(40.0), ..busy(10.0, 80.0) }, true),
+            [(Code::RegisterSpill, 40.0)]
+        );
+    }
+
+    #[test]
+    fn low_occupancy_counts_only_for_a_full_grid_that_is_bound_by_latency() {
+        let occupancy_pct = Some(12.5);
+        assert_eq!(found(Counters { occupancy_pct, ..busy(15.0, 30.0) }, true), [(Code::LowOccupancy, 50.0)]);
+        assert_eq!(found(Counters { occupancy_pct, ..busy(15.0, 30.0) }, false), []);
+        assert_eq!(found(Counters { occupancy_pct, ..busy(15.0, 85.0) }, true), []);
+    }
+}

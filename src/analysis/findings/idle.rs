@@ -216,7 +216,7 @@ fn launch_bound(case: &Case, gaps: &mut Gaps, own: &Activities) -> Option<Findin
     }
     sum.absorb(&gaps.long);
     (gaps.long.count, gaps.long.ns) = (0, 0);
-    let message = format!("{} cannot launch fast enough to keep the GPU busy", sum.place.subject());
+    let message = format!("{} is bound by launch overhead", sum.place.subject());
     let evidence = format!(
         "{} of {} on average, with {} of waiting for each.",
         case.count(own.work, "launch"),

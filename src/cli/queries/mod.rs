@@ -12,7 +12,7 @@ use super::options::{Filters, QueryOptions};
 use crate::query;
 use anyhow::Result;
 use clap::Subcommand;
-use scope::{Scope, Top};
+use scope::{Rows, Scope, Top};
 
 #[derive(Subcommand)]
 pub enum QueryCommand {
@@ -38,7 +38,7 @@ pub enum Question {
     Stats(QueryOptions),
     /// Findings, ranked by the time that they could save
     #[command(after_help = "Examples:\n  dbg gpu suggest\n  dbg gpu suggest --region backward")]
-    Suggest(QueryOptions),
+    Suggest(Rows),
     /// GPU time per kernel
     #[command(after_help = "Examples:\n  dbg gpu kernels --steady\n  dbg gpu kernels 5 gemm")]
     Kernels(Top),
@@ -79,7 +79,7 @@ impl Question {
     fn ask(self, scope: &Scope) -> Result<Status> {
         match self {
             Self::Stats(options) => scope.ask(options, query::summary::summary),
-            Self::Suggest(options) => scope.ask(options, query::suggest::suggest),
+            Self::Suggest(rows) => scope.ask(rows.options(), query::suggest::suggest),
             Self::Kernels(top) => scope.ask_top(top, query::kernels::kernels),
             Self::Layers(options) => scope.ask(options, query::layers::layers),
             Self::Sql { query, options } => scope.ask(options, |inquiry| query::sql::sql(inquiry, &query)),

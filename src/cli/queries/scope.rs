@@ -12,7 +12,7 @@ use anyhow::Result;
 use clap::Args;
 
 /// A report with several tables shows this many rows of each.
-const FEW_ROWS: usize = 5;
+const FEW_ROWS: usize = 6;
 
 /// The positional form `[N] [TEXT]`.
 #[derive(Args, Clone)]

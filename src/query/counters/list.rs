@@ -52,7 +52,7 @@ fn rules(launch: &Profiled) -> Vec<Rule> {
     rules
 }
 
-/// `text` selects metrics by name or section.
+/// `text` selects metrics by name or section, and rules by name or message.
 pub fn metrics(inquiry: &Inquiry, number: usize, text: Option<&str>) -> Result<LaunchMetrics> {
     let profile = Profile::read(inquiry, None, Depth::Everything)?;
     let (layer, at) = (&profile.layer, number.wrapping_sub(1));
@@ -71,7 +71,11 @@ pub fn metrics(inquiry: &Inquiry, number: usize, text: Option<&str>) -> Result<L
         let MetricName { section, name, unit } = layer.metric_names[metric.name].clone();
         MetricRow { section, name, unit, value: metric.value, text: metric.text.clone() }
     });
-    Ok(LaunchMetrics { launch: profile.row((at, kernel)), metrics: inquiry.list(rows), rules: rules(launch) })
+    let mut rules = rules(launch);
+    rules.retain(|rule| {
+        text.is_none_or(|text| contains_text(&rule.name, text) || contains_text(&rule.message, text))
+    });
+    Ok(LaunchMetrics { launch: profile.row((at, kernel)), metrics: inquiry.list(rows), rules })
 }
 
 pub fn bound(inquiry: &Inquiry, text: &str) -> Result<Limit> {

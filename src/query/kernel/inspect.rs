@@ -27,6 +27,8 @@ pub struct Inspection {
     pub bound: Option<Bound>,
     pub counters: Option<Counters>,
     pub shapes: Listing<Spread>,
+    /// The source of `callers`, if it is another. Their counts and times are of its recording.
+    pub callers_source: Option<Source>,
     pub callers: Listing<Caller>,
 }
 
@@ -38,7 +40,7 @@ pub struct Comparison {
 }
 
 /// From a source with operators, if it has the kernel and `data` has none.
-fn best_callers(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Vec<Caller>> {
+fn best_callers(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<(Vec<Caller>, Option<Source>)> {
     let richer =
         inquiry.sources(Need::Operators).ok().filter(|_| !Need::Operators.is_met(&data.layer.info.coverage));
     if let Some(sources) = richer {
@@ -47,10 +49,13 @@ fn best_callers(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Vec<Call
             crate::names::match_kernels(&kernel_names(&data.layer), &kernel_names(&layer)).partner[id.index()]
         {
             let mask = crate::analysis::mask::Mask::new(&layer, &inquiry.selection.filter);
-            return Ok(callers::rows(&Data { layer, mask }, KernelId::from_index(at), false));
+            return Ok((
+                callers::rows(&Data { layer, mask }, KernelId::from_index(at), false),
+                Some(sources[0]),
+            ));
         }
     }
-    Ok(callers::rows(data, id, false))
+    Ok((callers::rows(data, id, false), None))
 }
 
 fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection> {
@@ -70,7 +75,7 @@ fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection
         inquiry.warn_partial(Need::Timeline);
     }
     let counters = inquiry.counters_for(layer)?[id].clone();
-    let mut callers = best_callers(inquiry, data, id)?;
+    let (mut callers, callers_source) = best_callers(inquiry, data, id)?;
     callers.retain(|caller| !caller.stack.is_empty());
     Ok(Inspection {
         short_name: kernel.short.clone(),
@@ -85,6 +90,7 @@ fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection
         bound: counters.as_ref().and_then(Counters::bound),
         counters,
         shapes: inquiry.list(spreads(data, id)),
+        callers_source,
         callers: inquiry.list(callers),
     })
 }

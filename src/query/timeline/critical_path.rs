@@ -34,6 +34,8 @@ worded_enum! {
 
 #[derive(Serialize)]
 pub struct CriticalPath {
+    /// Of the process that ends last. The path stays within it.
+    pub rank: Option<u32>,
     pub length_ns: Ns,
     /// Selected work that is not on the path, and so could take longer without delaying the end.
     pub off_path_ns: Ns,
@@ -57,8 +59,8 @@ struct Walk<'a> {
     work: Vec<&'a Work>,
     previous_on_lane: Vec<Option<u32>>,
     by_end: Vec<u32>,
-    /// The syncs during which some work ended, by their end, each with the last such work.
-    waits: Vec<(&'a HostCall, usize)>,
+    /// In order: when each call that waited for the GPU returned, and the last work that it waited for.
+    waits: Vec<(Ns, usize)>,
     /// The times at which a region opens or closes, in order.
     edges: Vec<Ns>,
     host: HostIndex<'a>,
@@ -101,12 +103,18 @@ impl<'a> Walk<'a> {
             .filter(|call| call.kind.is_sync() && layer.threads[call.thread].pid == pid);
         let waited_for = |call: &'a HostCall| {
             Some((
-                call,
+                call.end,
                 walk.last_ended(call.end + CLOCK_SKEW_NS).filter(|at| walk.work[*at].end() >= call.start)?,
             ))
         };
         walk.waits = syncs.filter_map(waited_for).collect();
-        walk.waits.sort_by_key(|(call, _)| call.end);
+        // An asynchronous copy to pageable memory waits too, although its call is no sync.
+        let blocks = |work: &Work| {
+            layer.activity(work.variant).is_copy() && work.thread.is_some() && work.call_end() >= work.end()
+        };
+        let copies = walk.work.iter().enumerate().filter(|(_, work)| blocks(work));
+        walk.waits.extend(copies.map(|(at, work)| (work.call_end(), at)));
+        walk.waits.sort_unstable();
         walk
     }
 
@@ -163,10 +171,10 @@ impl<'a> Walk<'a> {
             return Some(before);
         }
         self.spend(Link::Launch, issued?, work);
-        let returned = self.waits.partition_point(|(call, _)| call.end <= work.call);
+        let returned = self.waits.partition_point(|(end, _)| *end <= work.call);
         let wait = returned.checked_sub(1).map(|last| self.waits[last]).filter(|(_, before)| *before < at);
         let first = self.work[0];
-        self.spend_on_host(wait.map_or(first.call, |(call, _)| call.end), work.thread);
+        self.spend_on_host(wait.map_or(first.call, |(end, _)| end), work.thread);
         let (_, before) = wait?;
         self.spend(Link::Sync, self.work[before].end(), self.work[before]);
         Some(before)
@@ -182,7 +190,8 @@ pub fn critical_path(inquiry: &Inquiry, handover_ns: Ns) -> Result<CriticalPath>
     }
     let mut parts: BTreeMap<_, Ns> = BTreeMap::new();
     let (mut kinds, mut off_path_ns) = (BTreeMap::<Link, Ns>::new(), 0);
-    if let Some(last) = data.mask.work(layer).max_by_key(|work| work.end()) {
+    let last = data.mask.work(layer).max_by_key(|work| work.end());
+    if let Some(last) = last {
         let mut walk = Walk::new(&data, last);
         off_path_ns =
             walk.work.iter().filter(|work| data.mask.holds(layer, work)).map(|work| work.duration).sum();
@@ -219,5 +228,6 @@ pub fn critical_path(inquiry: &Inquiry, handover_ns: Ns) -> Result<CriticalPath>
         parts
     };
     let kinds = sorted(kinds.into_iter().map(|(kind, ns)| ((kind, None, None), ns)).collect());
-    Ok(CriticalPath { length_ns, off_path_ns, kinds, path: inquiry.list(sorted(parts)) })
+    let rank = last.and_then(|last| layer.devices[layer.device_of(last)].rank);
+    Ok(CriticalPath { rank, length_ns, off_path_ns, kinds, path: inquiry.list(sorted(parts)) })
 }

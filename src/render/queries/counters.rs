@@ -8,8 +8,6 @@ use crate::render::page::Block;
 use crate::render::{Page, Records, Report, Table, records};
 use crate::units::{self, counted, percent, time};
 
-/// `bound` shows the most promising of NVIDIA's findings, and `counters --launch` all.
-const MOST_RULES: usize = 3;
 const BAR_WIDTH: usize = 30;
 
 /// "is bound by memory"
@@ -36,10 +34,10 @@ pub fn gauges(page: &mut Page, counters: &Counters) {
     page.drawing(gauges.into_iter().filter_map(line).collect());
 }
 
-fn rules(page: &mut Page, first: usize, rules: &[Rule]) {
+fn rules(page: &mut Page, rules: &[Rule]) {
     for (at, rule) in rules.iter().enumerate() {
         page.blocks.push(Block::Item {
-            number: first + at,
+            number: at + 1,
             headline: format!("Nsight Compute: {}", rule.name),
             figure: rule
                 .speedup_pct
@@ -84,8 +82,8 @@ impl Report for CounterList {
 
 fn metric_value(row: &MetricRow) -> Option<String> {
     let value = row.value?;
-    Some(match value.fract() == 0.0 && (0.0..1e18).contains(&value) {
-        true => units::count(value as u64),
+    Some(match (value.fract() == 0.0 || value >= 1e4) && (0.0..1e18).contains(&value) {
+        true => units::count(value.round() as u64),
         false => format!("{value:.2}"),
     })
 }
@@ -104,7 +102,7 @@ impl Report for LaunchMetrics {
                 })
                 .name("section", |row| Some(row.section.clone()).filter(|section| !section.is_empty())),
         );
-        rules(page, 1, &self.rules);
+        rules(page, &self.rules);
     }
 
     fn records(&self) -> Records<'_> {
@@ -140,9 +138,13 @@ impl Report for Limit {
                 details: vec![found.evidence.clone(), found.fix.clone()],
             });
         }
-        let promising =
-            self.rules.iter().take(MOST_RULES).take_while(|rule| rule.speedup_pct.is_some()).count();
-        rules(page, self.diagnoses.len() + 1, &self.rules[..promising]);
+        let mut flagged: Vec<&str> = Vec::new();
+        for rule in self.rules.iter().filter(|rule| rule.speedup_pct.is_some()) {
+            flagged.extend((!flagged.contains(&rule.name.as_str())).then_some(rule.name.as_str()));
+        }
+        if !flagged.is_empty() {
+            page.note(format!("Nsight Compute's rules flag: {}.", flagged.join(", ")));
+        }
         let length = launch.counters.duration_ns.map(|ns| format!(" ({})", time(ns))).unwrap_or_default();
         page.note(format!(
             "From its longest profiled launch{length}: dbg gpu counters --launch {}",

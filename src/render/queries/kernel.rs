@@ -4,6 +4,7 @@ use super::counters::{gauges, verdict};
 use super::parts::{NOTHING_MATCHES, decimal, moment, sides, sparkline, text};
 use super::places::caller_table;
 use crate::query::Listing;
+use crate::query::counters::occupancy::Limiter;
 use crate::query::kernel::inspect::{Comparison, Inspection};
 use crate::query::kernel::spread::{Outliers, Spread, Variance};
 use crate::render::{Page, Records, Report, Table, records};
@@ -102,8 +103,11 @@ impl Inspection {
             (shape.shared_bytes() > 0).then(|| format!("{} shared", bytes(shape.shared_bytes()))),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
-        let theory = self.theoretical.map(|theory| {
-            format!(" Occupancy can reach {}, limited by {}.", percent(theory.occupancy_pct), theory.limiter)
+        let theory = self.theoretical.map(|theory| match theory.limiter {
+            Limiter::Warps => format!(" Occupancy can reach {}.", percent(theory.occupancy_pct)),
+            limiter => {
+                format!(" Occupancy can reach {}, limited by {limiter}.", percent(theory.occupancy_pct))
+            }
         });
         (!parts.is_empty())
             .then(|| format!("Launched with {}.{}", parts.join(", "), theory.unwrap_or_default()))
@@ -135,6 +139,9 @@ impl Report for Inspection {
         self.launch_shape().into_iter().for_each(|shape| page.text(shape));
         self.counters.iter().for_each(|counters| gauges(page, counters));
         page.table(caller_table(&self.callers));
+        if let Some(source) = self.callers_source.filter(|_| !self.callers.is_empty()) {
+            page.note(format!("The callers are those of the {source} layer's recording."));
+        }
         page.note(format!("Class {}. Full name: {}", self.class, self.name));
     }
 

@@ -20,11 +20,12 @@ impl Report for Memory {
         let Some(at_ns) = self.peak_at_ns else { return page.text(NOTHING_MATCHES) };
         let kept = if self.tensors { "still allocated at the end" } else { "never freed" };
         let leaked = match self.leaked_bytes {
-            0 => "Everything allocated is freed.".to_owned(),
-            leaked => format!("{} is {kept}.", bytes(leaked)),
+            None => String::new(),
+            Some(0) => " Everything allocated is freed.".to_owned(),
+            Some(leaked) => format!(" {} is {kept}.", bytes(leaked)),
         };
         page.headline(format!(
-            "{} peak at {}{}, at {}. {leaked}",
+            "{} peak at {}{}, at {}.{leaked}",
             if self.tensors { "Tensors" } else { "Device allocations" },
             bytes(self.peak_bytes),
             within(&self.peak_region),
@@ -42,11 +43,13 @@ impl Report for Memory {
                 .gpu(|row| row.gpu)
                 .site(|row| &row.site),
         );
-        page.note(format!(
-            "{}, {} of them freed.",
-            counted(self.allocations, "allocation"),
-            count(self.frees)
-        ));
+        if self.allocations > 0 {
+            page.note(format!(
+                "{}, {} of them freed.",
+                counted(self.allocations, "allocation"),
+                count(self.frees)
+            ));
+        }
         if self.earlier_bytes > 0 {
             page.note(format!(
                 "{} of the peak was allocated before the trace began.",

@@ -74,10 +74,10 @@ impl<'a, T> Table<'a, T> {
     }
 }
 
-/// `[[8, 3], [3], []]` as `8x3 3`.
+/// `[[8, 3], [3], []]` as `8x3 3`. The first three tensors tell calls apart.
 pub fn tensors(shapes: &str) -> String {
     let dims = shapes
         .split(['[', ']'])
         .map(|dims| dims.trim_matches([',', ' ']).replace(", ", "x").replace(',', "x"));
-    dims.filter(|dims| !dims.is_empty()).collect::<Vec<_>>().join(" ")
+    dims.filter(|dims| !dims.is_empty()).take(3).collect::<Vec<_>>().join(" ")
 }

@@ -21,18 +21,16 @@ pub fn caller_table(callers: &Listing<Caller>) -> Table<'_, Caller> {
 
 impl Callers {
     fn headline(&self, top: &Caller) -> String {
-        let site = &top.site;
-        let region = site.region.as_ref().filter(|_| site.operator.is_some() || site.source.is_some());
-        let part = if top.share_pct < 100.0 {
-            format!(" ({} of its time)", percent(top.share_pct))
-        } else {
-            String::new()
-        };
-        match site.source.as_ref().or(site.operator.as_ref()).or(site.region.as_ref()) {
-            Some(place) => {
-                format!("{} is launched by {place}{}{part}.", self.short_name, within(&region.cloned()))
+        let (name, site) = (&self.short_name, &top.site);
+        let pct: f64 = self.callers.iter().filter(|row| row.site == *site).map(|row| row.share_pct).sum();
+        let part = if pct < 99.5 { format!(", for {} of its time", percent(pct)) } else { String::new() };
+        let operator = site.operator.as_ref().map(|operator| format!(" by {operator}")).unwrap_or_default();
+        match (&site.source, &site.region) {
+            (Some(line), _) => format!("{name} is launched{operator} at {line}{part}."),
+            (None, None) if operator.is_empty() => {
+                format!("{name} is launched outside every region and operator{part}.")
             }
-            None => format!("{} is launched outside every region and operator{part}.", self.short_name),
+            (None, region) => format!("{name} is launched{operator}{}{part}.", within(region)),
         }
     }
 }

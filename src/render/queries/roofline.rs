@@ -2,6 +2,7 @@
 
 use super::counters::verdict;
 use super::parts::{NOTHING_MATCHES, decimal};
+use crate::model::Bound;
 use crate::query::counters::roofline::{Bandwidth, RateRow, Rates, Roofline};
 use crate::query::roof::Roof;
 use crate::render::{Page, Records, Report, Table, records};
@@ -166,13 +167,22 @@ impl Report for Bandwidth {
     fn present(&self, page: &mut Page) {
         let rates = &self.0;
         let Some(top) = rates.kernels.first() else { return page.text(NOTHING_MATCHES) };
+        let is_limited = |row: &&RateRow| row.launch.bound == Some(Bound::Memory);
+        let (top, kind) =
+            rates.kernels.iter().find(is_limited).map_or((top, ""), |top| (top, "memory-bound "));
         let reach =
             top.bandwidth_pct.map(|pct| format!(", {} of the ceiling", percent(pct))).unwrap_or_default();
         page.headline(match top.launch.counters.achieved_bandwidth_gb_s {
             Some(rate) => {
-                format!("The largest kernel, {}, moves {}{reach}.", top.launch.short_name, bandwidth(rate))
+                format!(
+                    "The largest {kind}kernel, {}, moves {}{reach}.",
+                    top.launch.short_name,
+                    bandwidth(rate)
+                )
             }
-            None => format!("The largest kernel, {}, {}.", top.launch.short_name, verdict(top.launch.bound)),
+            None => {
+                format!("The largest {kind}kernel, {}, {}.", top.launch.short_name, verdict(top.launch.bound))
+            }
         });
         page.table(
             Table::listing(&rates.kernels)

@@ -9,14 +9,15 @@ use crate::query::ranges::{Ops, RangeRow, Regions};
 use crate::render::{Page, Records, Report, Table, records};
 use crate::units::{counted, percent, time};
 
-fn kernel_table(kernels: &Listing<KernelRow>) -> Table<'_, KernelRow> {
+fn kernel_table(kernels: &Listing<KernelRow>, width: usize) -> Table<'_, KernelRow> {
+    let shows_class = width >= 100 || kernels.iter().all(|row| row.bound.is_none());
     Table::listing(kernels)
         .time("total", |row| row.total_ns)
         .percent("share", |row| row.share_pct)
         .count("launches", |row| row.launches)
         .time("mean", |row| row.mean_ns)
         .word("bound", |row| row.bound.map(|bound| bound.to_string()))
-        .word("class", |row| row.class.to_string())
+        .word("class", |row| shows_class.then(|| row.class.to_string()))
         .name("kernel", |row| row.short_name.clone())
 }
 
@@ -40,7 +41,7 @@ impl Report for Kernels {
             time(self.kernel_ns),
             percent(top.share_pct)
         ));
-        page.table(kernel_table(&self.kernels));
+        page.table(kernel_table(&self.kernels, page.width));
     }
 
     fn records(&self) -> Records<'_> {
@@ -103,7 +104,7 @@ impl Report for Breakdown {
                     (!parts.is_empty()).then(|| parts.join(" "))
                 }),
         );
-        page.table(kernel_table(&self.kernels));
+        page.table(kernel_table(&self.kernels, page.width));
         page.table(
             Table::of(&self.other_work)
                 .time("total", |row| row.total_ns)
@@ -116,6 +117,9 @@ impl Report for Breakdown {
             .filter(|_| self.shapes.iter().any(|row| row.compute_pct.or(row.memory_pct).is_some()))
         {
             page.note(ceilings_note(&roof));
+        }
+        if let Some(source) = self.shapes_in {
+            page.note(format!("For operators, input shapes and rates, add --source {source}."));
         }
         let assumed: std::collections::BTreeSet<_> =
             self.shapes.iter().flat_map(|row| row.assumes.clone()).collect();

@@ -36,7 +36,7 @@ impl Report for StepList {
                 .count("kernels", |row| row.launches)
                 .bytes("copied", |row| Some(row.transfer_bytes).filter(|bytes| *bytes > 0))
                 .count("syncs", |row| row.syncs)
-                .word("", |row| (!row.steady).then(|| "left out".to_owned())),
+                .word("", |row| (!row.steady).then(|| "not steady".to_owned())),
         );
     }
 
@@ -91,7 +91,8 @@ impl Report for CriticalPath {
             .map(|part| format!("{} {}", part.kind, percent(part.share_pct)))
             .collect();
         page.headline(format!(
-            "The critical path takes {}: {}. Its largest part is {}{}.",
+            "The critical path{} takes {}: {}. Its largest part is {}{}.",
+            self.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default(),
             time(self.length_ns),
             kinds.join(", "),
             text(&top.short_name).unwrap_or_else(|| format!("{} time", top.kind)),
@@ -125,7 +126,15 @@ impl Report for Ranks {
         let Some(busiest) = self.ranks.iter().max_by_key(|row| row.split.compute_ns) else {
             return page.text(NOTHING_MATCHES);
         };
+        let is_rival = |row: &RankRow, late: &RankRow| {
+            gpu(row) != gpu(late) && 3 * row.caused_wait_ns > 2 * late.caused_wait_ns
+        };
         page.headline(match (&self.late, self.ranks.total()) {
+            (Some(late), _) if self.ranks.iter().any(|row| is_rival(row, late)) => format!(
+                "The ranks take turns to be late. The others wait longest for {}: {}.",
+                name(gpu(late)),
+                time(late.caused_wait_ns)
+            ),
             (Some(late), _) => format!(
                 "The others wait longest for {}: {}, in the {} to which it comes last.",
                 name(gpu(late)),

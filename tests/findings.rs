@@ -1,0 +1,170 @@
+//! Each finding on a trace that has that fault and no other, with its saving worked out on paper.
+
+mod common;
+
+use common::{Sandbox, Trace, column, row};
+use serde_json::{Value, json};
+
+/// The only finding has this code, region and saving.
+#[track_caller]
+fn finds_only(trace: &Trace, code: &str, region: &str, saving_us: i64) -> Value {
+    let findings = Sandbox::with(trace).json("suggest")["findings"].clone();
+    assert_eq!(column(&findings, "code"), json!([code]), "{findings}");
+    assert_eq!(
+        (&findings[0]["region"], &findings[0]["saving_ns"]),
+        (&json!(region), &json!(saving_us * 1000))
+    );
+    findings[0].clone()
+}
+
+/// Launches with names of their own, so that no steps are found in them.
+fn spaced(trace: &mut Trace, count: u32, every: f64, duration: f64) {
+    for at in 0..count {
+        let call = f64::from(at) * every;
+        trace.kernel(&format!("k{at}"), call, call + 2.0, duration);
+    }
+}
+
+#[test]
+fn a_busy_gpu_has_no_findings() {
+    let mut trace = Trace::new();
+    spaced(&mut trace, 50, 101.0, 100.0);
+    assert_eq!(Sandbox::with(&trace).json("suggest")["findings"], json!([]));
+}
+
+#[test]
+fn a_pause_is_an_idle_gap_and_start_up_is_not() {
+    let mut trace = Trace::new();
+    trace.copy("HtoD (Pinned -> Device)", 8, 0.0, 5.0, 1.0).kernel("a", 8995.0, 9000.0, 100.0);
+    trace.region("load", 9100.0, 4990.0).kernel("b", 14095.0, 14100.0, 100.0);
+    finds_only(&trace, "idle_gap", "load", 5000);
+}
+
+#[test]
+fn short_kernels_with_gaps_between_them_are_launch_bound() {
+    let mut trace = Trace::new();
+    spaced(trace.region("loop", 0.0, 1000.0), 41, 10.0, 2.0);
+    finds_only(&trace, "launch_bound", "loop", 40 * 8);
+}
+
+#[test]
+fn pauses_that_recur_among_many_launches_are_launch_overhead_and_not_io() {
+    let mut trace = Trace::new();
+    trace.region("update", 0.0, 20_000.0);
+    for at in 0..55 {
+        let call = f64::from(at * 100 + at / 5 * 300);
+        trace.kernel(&format!("k{at}"), call, call + 2.0, 100.0);
+    }
+    finds_only(&trace, "launch_bound", "update", 10 * 300);
+}
+
+#[test]
+fn syncs_cost_the_idle_time_after_them_and_not_their_own_length() {
+    let mut trace = Trace::new();
+    spaced(trace.region("loop", 0.0, 20_000.0), 13, 1020.0, 1000.0);
+    for at in 0..13 {
+        trace.call("cudaDeviceSynchronize", f64::from(at) * 1020.0 + 3.0, 1001.0);
+    }
+    finds_only(&trace, "frequent_sync", "loop", 12 * 20);
+}
+
+#[test]
+fn pageable_copies_are_priced_against_pinned_ones_and_own_their_staging_gaps() {
+    let mut trace = Trace::new();
+    trace.kernel("a", 0.0, 5.0, 5.0).copy("HtoD (Pinned -> Device)", 1_000_000, 6.0, 10.0, 20.0);
+    trace.region("upload", 29.0, 600.0).copy("HtoD (Pageable -> Device)", 1_000_000, 30.0, 330.0, 100.0);
+    let call = trace.events.len() - 2;
+    trace.events[call]["dur"] = json!(400.0);
+    finds_only(&trace, "pageable_copy", "upload", (100 - 20) + 300);
+}
+
+#[test]
+fn a_grid_of_ten_blocks_wastes_nine_tenths_of_a_hundred_sms() {
+    let mut trace = Trace::new();
+    trace.blocks = 10;
+    trace.region("solve", 0.0, 10.0).kernel("narrow", 1.0, 5.0, 1000.0).kernel(
+        "ring_all_reduce",
+        3.0,
+        1005.0,
+        1000.0,
+    );
+    let findings = Sandbox::with(&trace).json("suggest")["findings"].clone();
+    let grids: Vec<_> =
+        findings.as_array().unwrap().iter().filter(|finding| finding["code"] == "underfilled_grid").collect();
+    assert_eq!(
+        (grids.len(), &grids[0]["kernel"], &grids[0]["saving_ns"]),
+        (1, &json!("narrow"), &json!(900_000))
+    );
+}
+
+#[test]
+fn allocating_between_launches_is_churn() {
+    let mut trace = Trace::new();
+    spaced(trace.region("loop", 0.0, 2000.0), 13, 100.0, 10.0);
+    for start in (0..12).map(|at| f64::from(at) * 100.0) {
+        trace.call("cudaFree", start + 15.0, 40.0).call("cudaMalloc", start + 56.0, 40.0);
+    }
+    finds_only(&trace, "alloc_churn", "loop", 12 * 90);
+}
+
+#[test]
+fn memory_that_grows_with_every_step_is_a_leak() {
+    let mut trace = Trace::new();
+    for step in 0..6_u32 {
+        let start = f64::from(step) * 1000.0;
+        trace.region("step", start, 1000.0).kernel("work", start + 1.0, start + 3.0, 999.0);
+        trace.memory(start + 10.0, u64::from(step + 1) << 20, 1 << 20);
+    }
+    let leak = finds_only(&trace, "leak", "step", 0);
+    assert!(leak["message"].as_str().unwrap().contains("6.00 MiB"), "{leak}");
+}
+
+#[test]
+fn a_chain_of_elementwise_kernels_could_cost_as_little_as_its_longest() {
+    let mut trace = Trace::new();
+    trace.region("gelu", 0.0, 10.0);
+    for (functor, call, start, duration) in
+        [("Mul", 1.0, 5.0, 30.0), ("Add", 3.0, 35.0, 50.0), ("Div", 5.0, 85.0, 20.0)]
+    {
+        let name = format!(
+            "void at::native::vectorized_elementwise_kernel<4, at::native::{functor}Functor<float>>(int)"
+        );
+        trace.kernel(&name, call, start, duration);
+    }
+    finds_only(&trace, "fusible", "gelu", 50);
+}
+
+#[test]
+fn only_communication_without_compute_beside_it_is_exposed() {
+    let mut trace = Trace::new();
+    trace.kernel("work", 0.0, 5.0, 100.0);
+    trace.stream = 8;
+    trace.region("reduce", 50.0, 10.0).kernel("ncclDevKernel_AllReduce", 52.0, 55.0, 200.0);
+    finds_only(&trace, "exposed_comm", "reduce", 150);
+}
+
+#[test]
+fn the_clinic_s_planted_faults_are_found_and_its_healthy_ranges_are_not_named() {
+    let sandbox = Sandbox::new();
+    let findings =
+        &sandbox.copy("examples/traces/clinic.sqlite.gz").json("suggest -s clinic.sqlite.gz")["findings"];
+    let planted = [
+        ("idle_gap", "host_sleep"),
+        ("pageable_copy", "pageable_copies"),
+        ("launch_bound", "tiny_launches"),
+        ("alloc_churn", "alloc_churn"),
+        ("frequent_sync", "sync_every_launch"),
+        ("underfilled_grid", "underfilled"),
+        ("leak", "leak"),
+    ];
+    assert_eq!(column(findings, "code"), json!(planted.map(|fault| fault.0)));
+    planted.iter().for_each(|(code, region)| assert_eq!(row(findings, "code", code)["region"], *region));
+}
+
+#[test]
+fn the_host_is_not_blamed_for_work_that_waits_in_the_queue() {
+    let mut trace = Trace::new();
+    let sandbox = Sandbox::with(trace.kernel("a", 0.0, 5.0, 100.0).kernel("b", 2.0, 5000.0, 100.0));
+    assert_eq!(sandbox.json("suggest")["findings"], json!([]));
+    sandbox.ok("stats").says("idle with work queued");
+}
