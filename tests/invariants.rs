@@ -1,4 +1,5 @@
 //! What must add up on any trace: the parts of the span, self times, filters, gaps and the critical path.
+#![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod common;
 

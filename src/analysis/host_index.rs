@@ -49,12 +49,15 @@ impl Regions {
     }
 }
 
+/// Calls, each with the latest end of those up to it, and a cursor.
+type Calls<'a> = (Vec<(&'a HostCall, Ns)>, usize);
+
 pub struct HostIndex<'a> {
     layer: &'a Layer,
     main: Table<ThreadId, ThreadId>,
     regions: Table<ThreadId, Regions>,
-    /// Under each process's main thread: its calls, each with the latest end of those up to it, and a cursor.
-    calls: Table<ThreadId, (Vec<(&'a HostCall, Ns)>, usize)>,
+    /// Under each process's main thread.
+    calls: Table<ThreadId, Calls<'a>>,
 }
 
 impl<'a> HostIndex<'a> {

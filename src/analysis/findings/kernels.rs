@@ -26,10 +26,12 @@ fn is_collective(kernel: &Kernel) -> bool {
         || ["allreduce", "allgather", "reducescatter", "alltoall"].iter().any(|word| name.contains(word))
 }
 
+/// Of one kernel in one region: launches, their time, the time that a full grid would save, the most blocks, the SMs.
+type Underfilled<'a> = (Place<'a>, u64, Ns, Ns, u64, u64);
+
 pub fn underfilled(case: &Case) -> Vec<Finding> {
     let (layer, regions) = (case.layer, Regions::new(case.layer));
-    // Per region and kernel: launches, their time, the time that a full grid would save, the most blocks, the SMs.
-    let mut sums: BTreeMap<(usize, KernelId), (Place, u64, Ns, Ns, u64, u64)> = BTreeMap::new();
+    let mut sums: BTreeMap<(usize, KernelId), Underfilled> = BTreeMap::new();
     let mut busy = layer.devices.map(|_| Union::default());
     let collectives = layer.kernels.map(is_collective);
     let mut work = case.mask.work(layer).peekable();
