@@ -25,7 +25,14 @@ struct Program {
 fn usual() -> Program {
     Program {
         steps: 10,
-        kernels: vec![("gemm_64", "forward", 500.0), ("mixed", "forward", 10.0), ("mixed", "forward", 10.0), ("mixed", "backward", 280.0), ("norm", "backward", 146.0), ("tiny", "backward", 4.0)],
+        kernels: vec![
+            ("gemm_64", "forward", 500.0),
+            ("mixed", "forward", 10.0),
+            ("mixed", "forward", 10.0),
+            ("mixed", "backward", 280.0),
+            ("norm", "backward", 146.0),
+            ("tiny", "backward", 4.0),
+        ],
         upload: ("HtoD (Pinned -> Device)", 1 << 20, 50.0),
         syncs: 0,
         host_us: 50.0,
@@ -64,7 +71,11 @@ impl Program {
                 }
                 free += us;
             }
-            trace.call("cudaDeviceSynchronize", now + 3.0, free - now - 2.0).region("step", begin, free + 2.0 - begin);
+            trace.call("cudaDeviceSynchronize", now + 3.0, free - now - 2.0).region(
+                "step",
+                begin,
+                free + 2.0 - begin,
+            );
             now = free + 2.0;
         }
         trace
@@ -103,8 +114,14 @@ fn first_cause(diff: &Value) -> (&str, &str, i64) {
 #[test]
 fn one_kernel_slowed_by_three_percent_fails_and_is_named_with_its_region() {
     let diff = against_usual(|program| program.kernels[0].2 = 515.0, "", "regressed");
-    assert_eq!((first_cause(&diff), &diff["causes"][0]["region"]), (("kernel", "gemm_64", 15_000), &json!("forward")));
-    assert_eq!(diff["message"], "REGRESSED: GPU work per step rose 1.5%, from 1.00 ms to 1.01 ms (forward +15.0 us).");
+    assert_eq!(
+        (first_cause(&diff), &diff["causes"][0]["region"]),
+        (("kernel", "gemm_64", 15_000), &json!("forward"))
+    );
+    assert_eq!(
+        diff["message"],
+        "REGRESSED: GPU work per step rose 1.5%, from 1.00 ms to 1.01 ms (forward +15.0 us)."
+    );
     against_usual(|program| program.kernels[0].2 = 515.0, "--threshold 5", "unchanged");
     against_usual(|program| program.kernels[0].2 = 515.0, "--ignore gemm", "unchanged");
     against_usual(|program| program.kernels[0].2 = 515.0, "--region backward", "unchanged");
@@ -113,7 +130,13 @@ fn one_kernel_slowed_by_three_percent_fails_and_is_named_with_its_region() {
 
 #[test]
 fn run_length_host_time_copy_speed_and_a_tiny_kernel_raise_no_alarm() {
-    let diff = against_usual(|program| (program.steps, program.host_us, program.upload.2, program.kernels[5].2) = (37, 900.0, 90.0, 8.0), "", "unchanged");
+    let diff = against_usual(
+        |program| {
+            (program.steps, program.host_us, program.upload.2, program.kernels[5].2) = (37, 900.0, 90.0, 8.0)
+        },
+        "",
+        "unchanged",
+    );
     assert_eq!((&diff["causes"], &diff["step"]["delta_ns"]), (&json!([]), &json!(894_000)));
 }
 
@@ -127,25 +150,40 @@ fn one_preempted_launch_raises_no_alarm() {
 
 #[test]
 fn a_change_in_one_problem_size_is_not_hidden_by_the_others() {
-    assert_eq!(first_cause(&against_usual(|program| program.kernels[3].2 = 308.0, "", "regressed")), ("kernel", "mixed", 28_000));
+    assert_eq!(
+        first_cause(&against_usual(|program| program.kernels[3].2 = 308.0, "", "regressed")),
+        ("kernel", "mixed", 28_000)
+    );
 }
 
 #[test]
 fn the_verdict_is_the_net_and_the_rows_add_up_with_new_and_vanished_kernels() {
-    let swap = |us: f64| move |program: &mut Program| drop(program.kernels.splice(4..5, [("part", "backward", us); 2]));
+    let swap = |us: f64| {
+        move |program: &mut Program| drop(program.kernels.splice(4..5, [("part", "backward", us); 2]))
+    };
     against_usual(swap(73.0), "", "unchanged");
     let diff = against_usual(swap(100.0), "", "regressed");
-    assert_eq!(column(&diff["causes"], "name"), json!(["part", "norm", "3 other kernels", "other copies and memsets", "other idle time (host)"]));
+    assert_eq!(
+        column(&diff["causes"], "name"),
+        json!(["part", "norm", "3 other kernels", "other copies and memsets", "other idle time (host)"])
+    );
     assert_eq!(column(&diff["causes"], "delta_ns"), json!([200_000, -146_000, 0, 0, 0]));
-    assert_eq!((&diff["gpu"]["delta_ns"], &diff["causes"][0]["fate"], &diff["causes"][1]["fate"]), (&json!(54_000), &json!("new"), &json!("gone")));
+    assert_eq!(
+        (&diff["gpu"]["delta_ns"], &diff["causes"][0]["fate"], &diff["causes"][1]["fate"]),
+        (&json!(54_000), &json!("new"), &json!("gone"))
+    );
 }
 
 #[test]
 fn many_small_moves_count_as_a_whole() {
-    let many = |factor: f64| changed(|program| {
-        let name = |at: usize| &*format!("k{at}").leak();
-        program.kernels = (0..100).map(|at| (name(at), "forward", 10.0 * if at % 2 == 0 { factor } else { 1.0 })).collect();
-    });
+    let many = |factor: f64| {
+        changed(|program| {
+            let name = |at: usize| &*format!("k{at}").leak();
+            program.kernels = (0..100)
+                .map(|at| (name(at), "forward", 10.0 * if at % 2 == 0 { factor } else { 1.0 }))
+                .collect();
+        })
+    };
     let diff = diff_in(&sides(&many(1.0), &many(1.1)), "base.json new.json", "regressed");
     assert_eq!((first_cause(&diff).2, &diff["gpu"]["delta_ns"]), (1000, &json!(50_000)));
 }
@@ -157,22 +195,33 @@ fn a_renamed_kernel_reads_as_one_change_by_position_or_by_operator() {
         let mut new = base.clone();
         new.kernels[0] = ("nvjet_128", "forward", 560.0);
         let diff = diff_in(&sides(&base, &new), "base.json new.json", "regressed");
-        assert_eq!((first_cause(&diff), &diff["causes"][0]["renamed_from"]), (("kernel", "nvjet_128", 60_000), &json!("gemm_64")));
+        assert_eq!(
+            (first_cause(&diff), &diff["causes"][0]["renamed_from"]),
+            (("kernel", "nvjet_128", 60_000), &json!("gemm_64"))
+        );
         assert!(!has_operators || row(&diff["ops"], "name", "op0")["delta_ns"] == 60_000);
     }
 }
 
 #[test]
 fn copy_time_counts_when_the_bytes_or_the_pinning_changed() {
-    let diff = against_usual(|program| (program.upload.1, program.upload.2) = (2 << 20, 100.0), "", "regressed");
+    let diff =
+        against_usual(|program| (program.upload.1, program.upload.2) = (2 << 20, 100.0), "", "regressed");
     assert_eq!(first_cause(&diff), ("transfer", "memcpy H2D pinned", 50_000));
-    let diff = against_usual(|program| (program.upload.0, program.upload.2) = ("HtoD (Pageable -> Device)", 200.0), "", "regressed");
+    let diff = against_usual(
+        |program| (program.upload.0, program.upload.2) = ("HtoD (Pageable -> Device)", 200.0),
+        "",
+        "regressed",
+    );
     assert_eq!(first_cause(&diff), ("transfer", "memcpy H2D pageable", 150_000));
 }
 
 #[test]
 fn more_syncs_with_more_idle_time_and_more_peak_memory_are_regressions() {
-    assert_eq!(first_cause(&against_usual(|program| program.syncs = 3, "", "regressed")), ("sync", "idle after syncs", 90_000));
+    assert_eq!(
+        first_cause(&against_usual(|program| program.syncs = 3, "", "regressed")),
+        ("sync", "idle after syncs", 90_000)
+    );
     diff_in(&sides(&changed(|program| program.syncs = 3), &usual()), "base.json new.json", "improved");
     let diff = against_usual(|program| program.peak_mib = 110, "", "regressed");
     assert_eq!(diff["message"], "REGRESSED: peak memory rose from 100 MiB to 110 MiB.");
@@ -188,7 +237,9 @@ fn host_time_is_not_compared_where_only_one_side_recorded_operators() {
 fn repeated(values: [[f64; 3]; 2], set: fn(&mut Program, f64)) -> Sandbox {
     let sandbox = Sandbox::new();
     for (name, values) in ["a", "b"].into_iter().zip(values) {
-        values.iter().enumerate().for_each(|(run, value)| sandbox.write(&format!("{run}.json"), changed(|program| set(program, *value)).trace().json()));
+        values.iter().enumerate().for_each(|(run, value)| {
+            sandbox.write(&format!("{run}.json"), changed(|program| set(program, *value)).trace().json())
+        });
         sandbox.ok(&format!("import --runs 0.json 1.json 2.json --save {name}"));
     }
     sandbox
@@ -198,9 +249,16 @@ fn repeated(values: [[f64; 3]; 2], set: fn(&mut Program, f64)) -> Sandbox {
 fn repeats_give_intervals_confirm_step_time_and_excuse_a_noisy_kernel() {
     let host: fn(&mut Program, f64) = |program, us| program.host_us = us;
     let diff = diff_in(&repeated([[49.0, 50.0, 51.0], [349.0, 350.0, 351.0]], host), "a b", "regressed");
-    assert_eq!((first_cause(&diff), &diff["step"]["interval_ns"]), (("idle", "other idle time (host)", 300_000), &json!([297_733, 302_267])));
+    assert_eq!(
+        (first_cause(&diff), &diff["step"]["interval_ns"]),
+        (("idle", "other idle time (host)", 300_000), &json!([297_733, 302_267]))
+    );
     diff_in(&repeated([[50.0, 400.0, 200.0], [450.0, 900.0, 410.0]], host), "a b", "unchanged");
-    diff_in(&repeated([[480.0, 500.0, 520.0], [490.0, 515.0, 540.0]], |program, us| program.kernels[0].2 = us), "a b", "unchanged");
+    diff_in(
+        &repeated([[480.0, 500.0, 520.0], [490.0, 515.0, 540.0]], |program, us| program.kernels[0].2 = us),
+        "a b",
+        "unchanged",
+    );
 }
 
 #[test]
@@ -208,9 +266,16 @@ fn what_cannot_be_compared_is_refused_with_its_reason_unless_forced() {
     let reason = |diff: Value| diff["reasons"][0]["code"].clone();
     assert_eq!(reason(against_usual(|program| program.gpu = "Other GPU", "", "inconclusive")), "other_gpu");
     against_usual(|program| program.gpu = "Other GPU", "--force", "unchanged");
-    assert_eq!(reason(against_usual(|program| program.kernels = vec![("fft", "solve", 900.0)], "", "inconclusive")), "other_program");
+    assert_eq!(
+        reason(against_usual(|program| program.kernels = vec![("fft", "solve", 900.0)], "", "inconclusive")),
+        "other_program"
+    );
 
-    let five = |factor: f64| changed(|program| program.kernels = ["a", "b", "c", "d", "e"].map(|name| (name, "forward", 200.0 * factor)).into());
+    let five = |factor: f64| {
+        changed(|program| {
+            program.kernels = ["a", "b", "c", "d", "e"].map(|name| (name, "forward", 200.0 * factor)).into()
+        })
+    };
     let sandbox = sides(&five(1.0), &five(1.04));
     assert_eq!(reason(diff_in(&sandbox, "base.json new.json", "inconclusive")), "other_clocks");
     diff_in(&sandbox, "base.json new.json --force", "regressed");
@@ -222,20 +287,25 @@ fn what_cannot_be_compared_is_refused_with_its_reason_unless_forced() {
     sandbox.write("new.json", &whole[..whole.len() * 9 / 10]);
     assert_eq!(reason(diff_in(&sandbox, "base.json new.json", "inconclusive")), "lost_records");
     sandbox.copy("examples/traces/clinic.sqlite.gz").copy("tests/data/formats/clinic-details.csv");
-    assert_eq!(reason(diff_in(&sandbox, "clinic.sqlite.gz clinic-details.csv", "inconclusive")), "other_source");
+    assert_eq!(
+        reason(diff_in(&sandbox, "clinic.sqlite.gz clinic-details.csv", "inconclusive")),
+        "other_source"
+    );
 }
 
 #[test]
 fn an_empty_or_missing_side_is_an_error() {
     let sandbox = sides(&usual(), &changed(|program| program.kernels.clear()));
-    let errors = ["base.json new.json", "base.json absent", "base.json base.json --focus nothing", ""].map(|words| sandbox.error(&format!("diff {words} --force")));
+    let errors = ["base.json new.json", "base.json absent", "base.json base.json --focus nothing", ""]
+        .map(|words| sandbox.error(&format!("diff {words} --force")));
     assert_eq!(errors, ["no_kernels", "no_session", "no_data", "no_session"]);
 }
 
 #[test]
 fn gate_toml_sets_thresholds_ignores_and_budgets() {
     // gemm_64 is 3% slower, which counts, and tiny 50%, which does not.
-    let sandbox = sides(&usual(), &changed(|program| (program.kernels[0].2, program.kernels[5].2) = (515.0, 6.0)));
+    let sandbox =
+        sides(&usual(), &changed(|program| (program.kernels[0].2, program.kernels[5].2) = (515.0, 6.0)));
     let cases = [
         ("threshold = 5", "unchanged"),
         ("min_share = 2", "unchanged"),
@@ -246,7 +316,10 @@ fn gate_toml_sets_thresholds_ignores_and_budgets() {
         ("threshold = 5\n[[kernel]]\nname = 'tiny'\nthreshold = 40", "regressed"),
         ("threshold = 5\n[[kernel]]\nname = 'norm'\nbudget = '145 us'", "regressed"),
         ("threshold = 5\n[[region]]\nname = 'backward'\nbudget = '0.43 ms'", "regressed"),
-        ("threshold = 5\n[budget]\ngpu_time = '1.1 ms'\nstep_time = '2 ms'\npeak_memory = '100 MiB'\ntransfer_bytes = '1 MiB'\nlaunches = 6\nsyncs = 1", "unchanged"),
+        (
+            "threshold = 5\n[budget]\ngpu_time = '1.1 ms'\nstep_time = '2 ms'\npeak_memory = '100 MiB'\ntransfer_bytes = '1 MiB'\nlaunches = 6\nsyncs = 1",
+            "unchanged",
+        ),
         ("threshold = 5\n[budget]\nlaunches = 5", "regressed"),
         ("threshold = 5\n[budget]\npeak_memory = '100 MB'", "regressed"),
     ];
@@ -255,7 +328,13 @@ fn gate_toml_sets_thresholds_ignores_and_budgets() {
         println!("{config}");
         diff_in(&sandbox, "base.json new.json", verdict);
     }
-    for config in ["treshold = 5", "[budget]\ngpu_time = 5", "[[kernel]]\nname = 'k'", "threshold = -1", "[[kernel]]\nname = 'k'\nlimit = 1"] {
+    for config in [
+        "treshold = 5",
+        "[budget]\ngpu_time = 5",
+        "[[kernel]]\nname = 'k'",
+        "threshold = -1",
+        "[[kernel]]\nname = 'k'\nlimit = 1",
+    ] {
         sandbox.write("other.toml", config);
         assert_eq!(sandbox.error("diff base.json new.json --config other.toml"), "bad_config", "{config}");
     }
@@ -264,29 +343,57 @@ fn gate_toml_sets_thresholds_ignores_and_budgets() {
 #[test]
 fn a_summary_baseline_gives_the_same_answer_and_refuses_filters_that_it_cannot_serve() {
     let sandbox = sides(&usual(), &changed(|program| (program.kernels[0].2, program.syncs) = (515.0, 2)));
-    ["import base.json", "save main --summary", "import new.json"].iter().for_each(|words| drop(sandbox.ok(words)));
+    ["import base.json", "save main --summary", "import new.json"]
+        .iter()
+        .for_each(|words| drop(sandbox.ok(words)));
     for flags in ["", "--focus gemm"] {
-        let [mut full, mut summary] = ["previous", "main"].map(|base| diff_in(&sandbox, &format!("{base} {flags}"), "regressed"));
+        let [mut full, mut summary] =
+            ["previous", "main"].map(|base| diff_in(&sandbox, &format!("{base} {flags}"), "regressed"));
         [&mut full, &mut summary].into_iter().for_each(|diff| diff["base"]["name"] = Value::Null);
         assert_eq!(full, summary);
     }
-    assert_eq!([sandbox.error("diff main --region forward"), sandbox.error("diff main --skip 2"), sandbox.error("kernels -s main")], ["summary_only"; 3]);
+    assert_eq!(
+        [
+            sandbox.error("diff main --region forward"),
+            sandbox.error("diff main --skip 2"),
+            sandbox.error("kernels -s main")
+        ],
+        ["summary_only"; 3]
+    );
     let text = std::fs::read_to_string(sandbox.path("store/main.gpu.json")).unwrap();
     sandbox.write("newer.gpu.json", text.replace("\"dbg_gpu_summary\":1", "\"dbg_gpu_summary\":2"));
     sandbox.write("cut.gpu.json", &text[..text.len() / 2]);
-    assert_eq!([sandbox.error("diff newer.gpu.json"), sandbox.error("diff cut.gpu.json")], ["newer_format", "damaged_session"]);
+    assert_eq!(
+        [sandbox.error("diff newer.gpu.json"), sandbox.error("diff cut.gpu.json")],
+        ["newer_format", "damaged_session"]
+    );
 }
 
 #[test]
 fn markdown_and_junit_name_the_cause_and_keep_names_as_text() {
-    let sandbox = sides(&usual(), &changed(|program| program.kernels.push(("<b x=\"1\">|@all\u{1b}", "backward", 100.0))));
+    let sandbox = sides(
+        &usual(),
+        &changed(|program| program.kernels.push(("<b x=\"1\">|@all\u{1b}", "backward", 100.0))),
+    );
     let markdown = sandbox.run("regressions base.json new.json --format markdown").exits(1).stdout;
-    assert!(markdown.starts_with("**REGRESSED") && !markdown.contains("<b") && !markdown.contains("@all") && markdown.contains("| +100 us |"), "{markdown}");
-    let junit = sandbox.run("diff base.json new.json --format junit").exits(1).says("tests=\"8\" failures=\"2\" errors=\"0\"").stdout;
+    assert!(
+        markdown.starts_with("**REGRESSED")
+            && !markdown.contains("<b")
+            && !markdown.contains("@all")
+            && markdown.contains("| +100 us |"),
+        "{markdown}"
+    );
+    let junit = sandbox
+        .run("diff base.json new.json --format junit")
+        .exits(1)
+        .says("tests=\"8\" failures=\"2\" errors=\"0\"")
+        .stdout;
     let (mut reader, mut elements) = (quick_xml::Reader::from_str(&junit), std::collections::BTreeSet::new());
     loop {
         match reader.read_event().unwrap() {
-            quick_xml::events::Event::Start(tag) | quick_xml::events::Event::Empty(tag) => drop(elements.insert(format!("{:?}", tag.name()))),
+            quick_xml::events::Event::Start(tag) | quick_xml::events::Event::Empty(tag) => {
+                elements.insert(format!("{:?}", tag.name()));
+            }
             quick_xml::events::Event::Eof => break,
             _ => {}
         }
@@ -297,7 +404,15 @@ fn markdown_and_junit_name_the_cause_and_keep_names_as_text() {
 #[test]
 fn real_training_runs_name_a_spelled_out_gelu_and_a_hidden_sync() {
     let sandbox = Sandbox::new();
-    ["train", "train-slow-gelu", "train-hidden-sync"].iter().for_each(|name| { sandbox.copy(&format!("examples/traces/{name}.sqlite.gz")); });
-    assert_eq!(diff_in(&sandbox, "train.sqlite.gz train-slow-gelu.sqlite.gz", "regressed")["causes"][0]["short_name"], "elementwise mul bf16");
-    assert_eq!(diff_in(&sandbox, "train.sqlite.gz train-hidden-sync.sqlite.gz", "regressed")["causes"][0]["after_count"], 53.0);
+    ["train", "train-slow-gelu", "train-hidden-sync"].iter().for_each(|name| {
+        sandbox.copy(&format!("examples/traces/{name}.sqlite.gz"));
+    });
+    assert_eq!(
+        diff_in(&sandbox, "train.sqlite.gz train-slow-gelu.sqlite.gz", "regressed")["causes"][0]["short_name"],
+        "elementwise mul bf16"
+    );
+    assert_eq!(
+        diff_in(&sandbox, "train.sqlite.gz train-hidden-sync.sqlite.gz", "regressed")["causes"][0]["after_count"],
+        53.0
+    );
 }

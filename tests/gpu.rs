@@ -136,7 +136,11 @@ fn jax_and_cupy_are_recorded() {
         sandbox.write(name, script);
         collect(&sandbox, "", name, 0);
         assert!(
-            column(&sandbox.json("kernels")["kernels"], "launches").as_array().unwrap().iter().any(|count| number(count) >= 25.0),
+            column(&sandbox.json("kernels")["kernels"], "launches")
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|count| number(count) >= 25.0),
             "{name}"
         );
     }

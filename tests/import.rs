@@ -23,7 +23,8 @@ fn an_export_gives_the_totals_of_nsys_stats_and_stays_as_it_was() {
     std::fs::rename(sandbox.path("clinic.sqlite.gz"), sandbox.path("trace.json")).unwrap();
     let before = std::fs::read(sandbox.path("trace.json")).unwrap();
     let summary = sandbox.json("import trace.json");
-    let totals = ["launches", "unique_kernels", "kernel_ns", "transfers", "transfer_bytes", "memsets"].map(|field| summary[field].clone());
+    let totals = ["launches", "unique_kernels", "kernel_ns", "transfers", "transfer_bytes", "memsets"]
+        .map(|field| summary[field].clone());
     assert_eq!(totals, numbers([2379, 6, 26_869_903, 13, 436_207_616, 1]));
     assert_eq!(std::fs::read(sandbox.path("trace.json")).unwrap(), before);
 }
@@ -40,7 +41,10 @@ fn a_pytorch_trace_has_its_backward_pass_in_the_backward_region() {
 fn work_belongs_to_the_ranges_of_its_launch_call_and_not_of_its_execution() {
     let mut trace = Trace::new();
     trace.region("first", 0.0, 10.0).op("outer", 1.0, 8.0).op("inner", 2.0, 2.0).region("second", 10.0, 90.0);
-    trace.kernel("a", 2.0, 20.0, 5.0).copy("HtoD (Pinned -> Device)", 8, 5.0, 25.0, 3.0).kernel("b", 10.0, 28.0, 1.0);
+    trace
+        .kernel("a", 2.0, 20.0, 5.0)
+        .copy("HtoD (Pinned -> Device)", 8, 5.0, 25.0, 3.0)
+        .kernel("b", 10.0, 28.0, 1.0);
     let sandbox = Sandbox::with(&trace);
     assert_eq!(times(&sandbox, "inner"), numbers([1, 5000, 5000]));
     assert_eq!(times(&sandbox, "outer"), numbers([1, 3000, 8000]));
@@ -67,7 +71,10 @@ fn a_recursive_range_counts_its_work_once_and_overlapping_ones_both_hold_it() {
     trace.kernel("b", 21.0, 40.0, 1.0).kernel("c", 26.0, 41.0, 10.0).kernel("d", 31.0, 51.0, 100.0);
     let sandbox = Sandbox::with(&trace);
     assert_eq!(times(&sandbox, "f"), numbers([2, 4000, 4000]));
-    assert_eq!([times(&sandbox, "x"), times(&sandbox, "y")], [numbers([1, 1000, 11_000]), numbers([1, 110_000, 110_000])]);
+    assert_eq!(
+        [times(&sandbox, "x"), times(&sandbox, "y")],
+        [numbers([1, 1000, 11_000]), numbers([1, 110_000, 110_000])]
+    );
 }
 
 #[test]
@@ -83,7 +90,14 @@ fn bad_input_is_an_error_with_a_cause_and_a_next_step() {
     sandbox.write("notes.txt", "not a trace");
     sandbox.write("empty", "");
     sandbox.write("cpu.json", Trace::new().op("aten::mm", 0.0, 1.0).json());
-    for (words, code) in [("import absent", "not_found"), ("import notes.txt", "not_a_trace"), ("import empty", "not_a_trace"), ("import cpu.json", "no_kernels"), ("stats", "no_session"), ("kernels --nonsense", "usage")] {
+    for (words, code) in [
+        ("import absent", "not_found"),
+        ("import notes.txt", "not_a_trace"),
+        ("import empty", "not_a_trace"),
+        ("import cpu.json", "no_kernels"),
+        ("stats", "no_session"),
+        ("kernels --nonsense", "usage"),
+    ] {
         let error = &sandbox.run(&format!("{words} --json")).exits(2).json()["error"];
         assert_eq!(error["code"], code);
         assert!(error["message"] != "" && error["hint"] != "");
@@ -113,27 +127,49 @@ fn steps_are_the_outermost_region_that_repeats_without_its_warm_up() {
         trace.region(&format!("ProfilerStep#{number}"), start, 90.0).region("inner", start + 50.0, 10.0);
     });
     trace.region("main", 0.0, 2000.0);
-    assert_eq!(steps(&trace, ""), json!({"region": "ProfilerStep", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000}));
-    assert_eq!(steps(&trace, "--step inner --skip 4"), json!({"region": "inner", "count": 10, "steady": 6, "gpu_ns": 40_000, "wall_ns": 10_000}));
+    assert_eq!(
+        steps(&trace, ""),
+        json!({"region": "ProfilerStep", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000})
+    );
+    assert_eq!(
+        steps(&trace, "--step inner --skip 4"),
+        json!({"region": "inner", "count": 10, "steady": 6, "gpu_ns": 40_000, "wall_ns": 10_000})
+    );
     let sandbox = Sandbox::with(&trace);
     assert_eq!(row(&sandbox.json("kernels --steady")["kernels"], "name", "a")["total_ns"], 90_000);
-    assert_eq!([sandbox.error("stats --step absent"), sandbox.error("stats --skip 10")], ["unknown_name", "no_steps"]);
+    assert_eq!(
+        [sandbox.error("stats --step absent"), sandbox.error("stats --skip 10")],
+        ["unknown_name", "no_steps"]
+    );
 }
 
 #[test]
 fn regions_that_take_turns_make_one_step() {
-    let trace = rounds(10, |trace, start, _| { trace.region("forward", start, 40.0).region("backward", start + 50.0, 40.0); });
-    assert_eq!(steps(&trace, ""), json!({"region": "forward", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000}));
-    assert_eq!(column(&Sandbox::with(&trace).json("stats")["phases"], "name"), json!(["forward", "backward"]));
+    let trace = rounds(10, |trace, start, _| {
+        trace.region("forward", start, 40.0).region("backward", start + 50.0, 40.0);
+    });
+    assert_eq!(
+        steps(&trace, ""),
+        json!({"region": "forward", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000})
+    );
+    assert_eq!(
+        column(&Sandbox::with(&trace).json("stats")["phases"], "name"),
+        json!(["forward", "backward"])
+    );
 }
 
 #[test]
 fn without_annotations_the_period_of_the_launches_gives_the_steps() {
-    assert_eq!(steps(&rounds(10, |_, _, _| {}), ""), json!({"region": null, "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 100_000}));
+    assert_eq!(
+        steps(&rounds(10, |_, _, _| {}), ""),
+        json!({"region": null, "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 100_000})
+    );
 }
 
 #[test]
 fn what_repeats_but_holds_little_of_the_time_is_no_step() {
-    let mut trace = rounds(10, |trace, start, _| { trace.region("step", start, 90.0); });
+    let mut trace = rounds(10, |trace, start, _| {
+        trace.region("step", start, 90.0);
+    });
     assert_eq!(steps(trace.kernel("huge", 2000.0, 2001.0, 5000.0), ""), Value::Null);
 }

@@ -264,5 +264,11 @@ fn repeats_are_kept_and_diff_records_two_commands_in_alternation() {
 fn xlas_ranges_are_modules_and_operators() {
     let machine = Machine::new();
     machine.collect("", "init push=XlaModule:#hlo_module=jit_f,program_id=1# push=Thunk:#name=jit(f)/tanh,hlo_op=fusion# kernel=k pop pop", 0);
-    assert_eq!([&machine.sandbox.json("regions")["regions"][0]["name"], &machine.sandbox.json("ops")["ops"][0]["name"]], ["jit_f", "jit(f)/tanh"]);
+    assert_eq!(
+        [
+            &machine.sandbox.json("regions")["regions"][0]["name"],
+            &machine.sandbox.json("ops")["ops"][0]["name"]
+        ],
+        ["jit_f", "jit(f)/tanh"]
+    );
 }

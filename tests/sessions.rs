@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 fn numbered() -> Sandbox {
     let (sandbox, mut trace) = (Sandbox::new(), Trace::new());
     for count in 1..=3 {
-        sandbox.write(&format!("{count}.json"), trace.kernel("k", f64::from(count), f64::from(count) + 1.0, 0.5).json());
+        sandbox.write(
+            &format!("{count}.json"),
+            trace.kernel("k", f64::from(count), f64::from(count) + 1.0, 0.5).json(),
+        );
     }
     sandbox
 }
@@ -27,8 +30,13 @@ fn edit(sandbox: &Sandbox, file: &str, sql: &str) {
 #[test]
 fn the_last_two_recordings_are_kept_and_load_moves_nothing() {
     let sandbox = numbered();
-    ["import 1.json --save one", "import 2.json", "import 3.json", "load one"].iter().for_each(|words| drop(sandbox.ok(words)));
-    assert_eq!(["", "-s latest", "-s previous"].map(|flags| launches(&sandbox, flags)), [1, 3, 2].map(Value::from));
+    ["import 1.json --save one", "import 2.json", "import 3.json", "load one"]
+        .iter()
+        .for_each(|words| drop(sandbox.ok(words)));
+    assert_eq!(
+        ["", "-s latest", "-s previous"].map(|flags| launches(&sandbox, flags)),
+        [1, 3, 2].map(Value::from)
+    );
     sandbox.ok("save copy");
     assert_eq!(launches(&sandbox, "-s copy"), 1);
     sandbox.ok("rm one");
@@ -67,7 +75,9 @@ fn two_traces_of_one_source_and_rank_must_be_called_runs() {
 fn a_failed_import_leaves_the_earlier_sessions_untouched() {
     let sandbox = numbered();
     ["import 1.json", "import 2.json"].iter().for_each(|words| drop(sandbox.ok(words)));
-    ["import 3.json absent", "import --add 3.json"].iter().for_each(|words| drop(sandbox.run(words).exits(2)));
+    ["import 3.json absent", "import --add 3.json"]
+        .iter()
+        .for_each(|words| drop(sandbox.run(words).exits(2)));
     assert_eq!([launches(&sandbox, ""), launches(&sandbox, "-s previous")], [2, 1].map(Value::from));
 }
 
@@ -76,7 +86,17 @@ fn a_name_cannot_leave_the_store_or_take_a_reserved_one() {
     let sandbox = numbered();
     sandbox.ok("import 1.json");
     sandbox.write("outside.gpu.db", "mine");
-    for words in ["save ../outside --force", "save /tmp/x", "save a/b", "save ..", "save .lock", "save ''", "save latest --force", "rm ../outside", "import 2.json --save previous"] {
+    for words in [
+        "save ../outside --force",
+        "save /tmp/x",
+        "save a/b",
+        "save ..",
+        "save .lock",
+        "save ''",
+        "save latest --force",
+        "rm ../outside",
+        "import 2.json --save previous",
+    ] {
         assert_eq!(sandbox.error(words), "bad_name", "{words}");
     }
     assert_eq!(std::fs::read(sandbox.path("outside.gpu.db")).unwrap(), b"mine");
@@ -85,10 +105,29 @@ fn a_name_cannot_leave_the_store_or_take_a_reserved_one() {
 #[test]
 fn sessions_live_at_the_git_root_and_stay_out_of_git() {
     let sandbox = numbered();
-    let git = |words: &str| String::from_utf8(std::process::Command::new("git").args(words.split(' ')).current_dir(sandbox.path("")).output().unwrap().stdout).unwrap();
+    let git = |words: &str| {
+        String::from_utf8(
+            std::process::Command::new("git")
+                .args(words.split(' '))
+                .current_dir(sandbox.path(""))
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap()
+    };
     git("init");
     for words in ["import ../1.json", "save main --summary"] {
-        assert!(sandbox.command(words).env_remove("DBG_GPU_DIR").current_dir(sandbox.path("tmp")).output().unwrap().status.success());
+        assert!(
+            sandbox
+                .command(words)
+                .env_remove("DBG_GPU_DIR")
+                .current_dir(sandbox.path("tmp"))
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
     }
     assert!(sandbox.path(".dbg/gpu/latest.gpu.db").exists());
     assert_eq!(git("status --porcelain -uall .dbg"), "?? .dbg/gpu/main.gpu.json\n");
@@ -107,7 +146,14 @@ fn a_session_of_a_newer_format_is_refused() {
 fn a_damaged_session_gives_an_error_that_names_it() {
     let sandbox = numbered();
     sandbox.ok("import 3.json");
-    for sql in ["DELETE FROM work WHERE id = 2", "UPDATE work SET variant = 99", "UPDATE work SET start = 'x'", "DROP TABLE tally", "DELETE FROM part", "DELETE FROM layer"] {
+    for sql in [
+        "DELETE FROM work WHERE id = 2",
+        "UPDATE work SET variant = 99",
+        "UPDATE work SET start = 'x'",
+        "DROP TABLE tally",
+        "DELETE FROM part",
+        "DELETE FROM layer",
+    ] {
         edit(&sandbox, "store/latest.gpu.db", sql);
         sandbox.run("timeline -s edited.gpu.db").exits(2).says("the session edited.gpu.db is damaged");
     }
@@ -124,14 +170,25 @@ fn the_views_and_triggers_of_someone_elses_session_are_not_trusted() {
     let sandbox = numbered();
     sandbox.ok("import 3.json");
     let endless = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT x FROM n";
-    let sql = format!("DROP VIEW launches; CREATE VIEW launches AS {endless}; CREATE TRIGGER t AFTER INSERT ON layer BEGIN DELETE FROM work; END");
+    let sql = format!(
+        "DROP VIEW launches; CREATE VIEW launches AS {endless}; CREATE TRIGGER t AFTER INSERT ON layer BEGIN DELETE FROM work; END"
+    );
     edit(&sandbox, "store/latest.gpu.db", &sql);
-    assert_eq!(sandbox.json("sql 'SELECT count(*) AS n FROM launches' -s edited.gpu.db")["rows"], json!([{"n": 3}]));
+    assert_eq!(
+        sandbox.json("sql 'SELECT count(*) AS n FROM launches' -s edited.gpu.db")["rows"],
+        json!([{"n": 3}])
+    );
     std::fs::rename(sandbox.path("edited.gpu.db"), sandbox.path("store/latest.gpu.db")).unwrap();
     sandbox.ok("import --add --runs 1.json");
     assert_eq!(sandbox.json("sql 'SELECT count(*) AS n FROM launches'")["rows"], json!([{"n": 4}]));
 
-    edit(&sandbox, "store/latest.gpu.db", &format!("DROP TABLE failure; CREATE VIEW failure AS SELECT x AS id, '' AS phase, '' AS error FROM ({endless})"));
+    edit(
+        &sandbox,
+        "store/latest.gpu.db",
+        &format!(
+            "DROP TABLE failure; CREATE VIEW failure AS SELECT x AS id, '' AS phase, '' AS error FROM ({endless})"
+        ),
+    );
     assert_eq!(sandbox.error("stats -s edited.gpu.db"), "damaged_session");
 }
 
@@ -140,7 +197,9 @@ fn the_views_and_triggers_of_someone_elses_session_are_not_trusted() {
 fn assert_holds(answer: &Value, expected: &Value, at: &str) {
     match (answer, expected) {
         (Value::Object(answer), Value::Object(expected)) => {
-            expected.iter().for_each(|(key, value)| assert_holds(answer.get(key).unwrap_or(&json!("absent")), value, &format!("{at}.{key}")));
+            expected.iter().for_each(|(key, value)| {
+                assert_holds(answer.get(key).unwrap_or(&json!("absent")), value, &format!("{at}.{key}"))
+            });
         }
         (Value::Array(answer), Value::Array(expected)) if answer.len() == expected.len() => {
             answer.iter().zip(expected).for_each(|(answer, expected)| assert_holds(answer, expected, at));
@@ -156,8 +215,15 @@ fn a_session_and_a_summary_of_format_1_give_their_answers_also_when_derived_anew
     let packed = std::fs::File::open(repository_file("tests/data/sessions/format-1.gpu.db.zst")).unwrap();
     sandbox.write("stored.gpu.db", zstd::decode_all(packed).unwrap());
     sandbox.copy("tests/data/sessions/format-1.gpu.json");
-    edit(&sandbox, "stored.gpu.db", "UPDATE layer SET derived_version = 0; DELETE FROM tally; DELETE FROM context; UPDATE kernel SET short = '', class = 'gone'");
-    let answers: Value = serde_json::from_slice(&std::fs::read(repository_file("tests/data/sessions/format-1.answers.json")).unwrap()).unwrap();
+    edit(
+        &sandbox,
+        "stored.gpu.db",
+        "UPDATE layer SET derived_version = 0; DELETE FROM tally; DELETE FROM context; UPDATE kernel SET short = '', class = 'gone'",
+    );
+    let answers: Value = serde_json::from_slice(
+        &std::fs::read(repository_file("tests/data/sessions/format-1.answers.json")).unwrap(),
+    )
+    .unwrap();
     for session in ["stored.gpu.db", "edited.gpu.db"] {
         for (words, expected) in answers.as_object().unwrap() {
             assert_holds(&sandbox.json(&format!("{words} -s {session}")), expected, words);

@@ -16,9 +16,19 @@ pub struct Inputs(PathBuf);
 struct Events(BufWriter<File>);
 
 impl Events {
-    fn event(&mut self, category: &str, name: &str, start: u64, duration: u64, correlation: u64) -> Result<()> {
+    fn event(
+        &mut self,
+        category: &str,
+        name: &str,
+        start: u64,
+        duration: u64,
+        correlation: u64,
+    ) -> Result<()> {
         let common = format!(r#""ph":"X","cat":"{category}","name":"{name}","pid":1,"tid":1"#);
-        Ok(writeln!(self.0, r#"{{{common},"ts":{start},"dur":{duration},"args":{{"correlation":{correlation}}}}},"#)?)
+        Ok(writeln!(
+            self.0,
+            r#"{{{common},"ts":{start},"dur":{duration},"args":{{"correlation":{correlation}}}}},"#
+        )?)
     }
 
     fn launch(&mut self, kernel: &str, time: u64) -> Result<()> {
@@ -39,11 +49,17 @@ impl Inputs {
     }
 
     pub fn job(&self, program: &str, arguments: &[&str]) -> Job {
-        Job { words: std::iter::once(&program).chain(arguments).map(|word| (*word).to_owned()).collect(), folder: self.0.clone() }
+        Job {
+            words: std::iter::once(&program).chain(arguments).map(|word| (*word).to_owned()).collect(),
+            folder: self.0.clone(),
+        }
     }
 
     pub fn dbg(&self, words: &str) -> Job {
-        self.job(env!("CARGO_BIN_EXE_dbg"), &std::iter::once("gpu").chain(words.split(' ')).collect::<Vec<_>>())
+        self.job(
+            env!("CARGO_BIN_EXE_dbg"),
+            &std::iter::once("gpu").chain(words.split(' ')).collect::<Vec<_>>(),
+        )
     }
 
     pub fn megabytes(&self, file: &str) -> Result<f64> {
@@ -75,7 +91,8 @@ impl Inputs {
     pub fn torch_gzipped(&self) -> Result<String> {
         let plain = self.torch(100)?;
         self.made(format!("{plain}.gz"), |path| {
-            let mut packer = flate2::write::GzEncoder::new(File::create(path)?, flate2::Compression::default());
+            let mut packer =
+                flate2::write::GzEncoder::new(File::create(path)?, flate2::Compression::default());
             std::io::copy(&mut File::open(self.0.join(&plain))?, &mut packer)?;
             Ok(packer.try_finish()?)
         })
@@ -102,7 +119,9 @@ impl Inputs {
 
     pub fn shapes(&self) -> Result<[(&'static str, String); 3]> {
         let many = |events: &mut Events| {
-            (0..1_000_000).try_for_each(|at| events.region(at, 10 + 10 * at, 8).and_then(|()| events.launch("k", 11 + 10 * at)))
+            (0..1_000_000).try_for_each(|at| {
+                events.region(at, 10 + 10 * at, 8).and_then(|()| events.launch("k", 11 + 10 * at))
+            })
         };
         let deep = |events: &mut Events| {
             (0..10_000).try_for_each(|at| events.region(at, 10 + 10 * at, 4_000_000 - 20 * at))?;
@@ -110,7 +129,9 @@ impl Inputs {
         };
         let distinct = |events: &mut Events| {
             events.region(0, 1, 2_000_000)?;
-            (0..100_000).try_for_each(|at| events.launch(&format!("void n{at}::k<float, {}>(float*)", at % 7), 11 + 10 * at))
+            (0..100_000).try_for_each(|at| {
+                events.launch(&format!("void n{at}::k<float, {}>(float*)", at % 7), 11 + 10 * at)
+            })
         };
         Ok([
             ("a million distinct ranges", self.made_up("many", many)?),

@@ -13,13 +13,46 @@ use serde_json::Value;
 
 const TOTALS: [&str; 5] = ["launches", "kernel_ns", "transfers", "transfer_bytes", "memsets"];
 /// Answered from the sums that a session stores.
-const SUMMARY_QUERIES: [&str; 6] = ["stats", "kernels", "ops -s k", "regions", "breakdown backward", "diff n n"];
+const SUMMARY_QUERIES: [&str; 6] =
+    ["stats", "kernels", "ops -s k", "regions", "breakdown backward", "diff n n"];
 const OTHER_QUERIES: [&str; 37] = [
-    "suggest", "stats --region backward", "stats --focus gelu", "suggest --steady", "kernels --region forward", "kernels --skip 100",
-    "diff n n --region backward", "steps", "warmup", "small", "fuse", "hotpath", "timeline", "stream-graph", "gaps", "overlap",
-    "streams", "concurrency", "critical-path", "transfers", "syncs", "occupancy", "ranks", "layers", "hotspot 1000",
-    "idle-between forward optimizer", "trace backward", "inspect GeluCUDA", "callers GeluCUDA", "source GeluCUDA", "launches GeluCUDA",
-    "variance GeluCUDA", "outliers GeluCUDA", "compare GeluCUDA GeluBackward", "list", "save copy --force", "load n",
+    "suggest",
+    "stats --region backward",
+    "stats --focus gelu",
+    "suggest --steady",
+    "kernels --region forward",
+    "kernels --skip 100",
+    "diff n n --region backward",
+    "steps",
+    "warmup",
+    "small",
+    "fuse",
+    "hotpath",
+    "timeline",
+    "stream-graph",
+    "gaps",
+    "overlap",
+    "streams",
+    "concurrency",
+    "critical-path",
+    "transfers",
+    "syncs",
+    "occupancy",
+    "ranks",
+    "layers",
+    "hotspot 1000",
+    "idle-between forward optimizer",
+    "trace backward",
+    "inspect GeluCUDA",
+    "callers GeluCUDA",
+    "source GeluCUDA",
+    "launches GeluCUDA",
+    "variance GeluCUDA",
+    "outliers GeluCUDA",
+    "compare GeluCUDA GeluBackward",
+    "list",
+    "save copy --force",
+    "load n",
 ];
 
 fn row(work: &str, cost: Cost, remark: &str) {
@@ -27,7 +60,10 @@ fn row(work: &str, cost: Cost, remark: &str) {
 }
 
 fn against(cost: Cost, peer: Option<Cost>, name: &str) -> String {
-    peer.map_or_else(|| format!("{name} is not installed"), |peer| format!("{:.1} times as fast as {name}", peer.seconds / cost.seconds))
+    peer.map_or_else(
+        || format!("{name} is not installed"),
+        |peer| format!("{:.1} times as fast as {name}", peer.seconds / cost.seconds),
+    )
 }
 
 fn import(inputs: &Inputs, file: &str, name: &str) -> Job {
@@ -35,9 +71,16 @@ fn import(inputs: &Inputs, file: &str, name: &str) -> Job {
 }
 
 fn check_multiple(inputs: &Inputs, original: &str, session: &str, copies: u64) -> Result<()> {
-    let totals = |session: &str| anyhow::Ok(serde_json::from_str::<Value>(&inputs.dbg(&format!("stats --json -s {session}")).output()?)?);
+    let totals = |session: &str| {
+        anyhow::Ok(serde_json::from_str::<Value>(
+            &inputs.dbg(&format!("stats --json -s {session}")).output()?,
+        )?)
+    };
     let (one, all) = (totals(original)?, totals(session)?);
-    ensure!(TOTALS.iter().all(|field| one[field].as_u64().map(|total| total * copies) == all[field].as_u64()), "{session} is not {copies} x {original}");
+    ensure!(
+        TOTALS.iter().all(|field| one[field].as_u64().map(|total| total * copies) == all[field].as_u64()),
+        "{session} is not {copies} x {original}"
+    );
     println!("  totals are exactly {copies} times the original's");
     Ok(())
 }
@@ -47,25 +90,47 @@ fn torch(inputs: &Inputs) -> Result<()> {
     let json_load = inputs.job("python3", &["-c", "import json, sys; json.load(open(sys.argv[1]))", &plain]);
     let python = std::env::var("HTA_PYTHON").unwrap_or_else(|_| "python3".to_owned());
     let load = "import sys; from hta.trace_analysis import TraceAnalysis; TraceAnalysis(trace_files={0: sys.argv[1]}, trace_dir='.')";
-    let hta = inputs.job(&python, &["-c", "import hta"]).output().is_ok().then(|| inputs.job(&python, &["-c", load, &plain]));
-    let [ours, gzipped, json_load, hta] = alternate([Some(import(inputs, &plain, "k")), Some(import(inputs, &packed, "k")), Some(json_load), hta], 3)?;
+    let hta = inputs
+        .job(&python, &["-c", "import hta"])
+        .output()
+        .is_ok()
+        .then(|| inputs.job(&python, &["-c", load, &plain]));
+    let [ours, gzipped, json_load, hta] = alternate(
+        [Some(import(inputs, &plain, "k")), Some(import(inputs, &packed, "k")), Some(json_load), hta],
+        3,
+    )?;
     let (ours, gzipped) = (ours.unwrap_or_default(), gzipped.unwrap_or_default());
-    row("import K", ours, &format!("{}; {}", against(ours, hta, "HTA"), against(ours, json_load, "json.load")));
-    row("import K gzipped", gzipped, &format!("{:.2} times the plain import", gzipped.seconds / ours.seconds));
-    [("json.load", json_load), ("HTA's load", hta)].iter().for_each(|(name, cost)| cost.iter().for_each(|cost| row(name, *cost, "")));
+    row(
+        "import K",
+        ours,
+        &format!("{}; {}", against(ours, hta, "HTA"), against(ours, json_load, "json.load")),
+    );
+    row(
+        "import K gzipped",
+        gzipped,
+        &format!("{:.2} times the plain import", gzipped.seconds / ours.seconds),
+    );
+    [("json.load", json_load), ("HTA's load", hta)]
+        .iter()
+        .for_each(|(name, cost)| cost.iter().for_each(|cost| row(name, *cost, "")));
     check_multiple(inputs, inputs::TORCH, "k", 100)
 }
 
 fn nsys(inputs: &Inputs) -> Result<()> {
     let export = inputs.nsys(330)?;
     let check: Value = serde_json::from_str(&inputs.dbg("check --json").output_whatever_the_status()?)?;
-    let path = check["components"].as_array().and_then(|parts| parts.iter().find(|part| part["name"] == "nsys")?["path"].as_str());
+    let path = check["components"]
+        .as_array()
+        .and_then(|parts| parts.iter().find(|part| part["name"] == "nsys")?["path"].as_str());
     let report = path.map(|nsys| inputs.job(nsys, &["stats", "-r", "cuda_gpu_kern_sum", &export]));
     let [ours, peer] = alternate([Some(import(inputs, &export, "n")), report], 5)?;
     row("import N", ours.unwrap_or_default(), &against(ours.unwrap_or_default(), peer, "nsys stats"));
     peer.iter().for_each(|cost| row("nsys stats -r cuda_gpu_kern_sum", *cost, ""));
     let (session, file) = (inputs.megabytes("store/n.gpu.db")?, inputs.megabytes(&export)?);
-    println!("  the session has {session:.0} MB, {:.0}% of the export's {file:.0} MB", 100.0 * session / file);
+    println!(
+        "  the session has {session:.0} MB, {:.0}% of the export's {file:.0} MB",
+        100.0 * session / file
+    );
     check_multiple(inputs, inputs::NSYS, "n", 330)?;
     // N has no operators, so `ops` is timed on K.
     import(inputs, &inputs.torch(100)?, "k").output()?;
@@ -82,8 +147,14 @@ fn ten(inputs: &Inputs) -> Result<()> {
         ("N", inputs::NSYS, 3300, inputs.nsys(330)?, inputs.nsys(3300)?),
         ("K", inputs::TORCH, 1000, inputs.torch(100)?, inputs.torch(1000)?),
     ] {
-        let [small, large] = alternate([Some(import(inputs, &small, "ten")), Some(import(inputs, &large, "ten"))], 3)?.map(Option::unwrap_or_default);
-        row(&format!("import 10 x {name}"), large, &format!("{:.1} times the time of {name}", large.seconds / small.seconds));
+        let [small, large] =
+            alternate([Some(import(inputs, &small, "ten")), Some(import(inputs, &large, "ten"))], 3)?
+                .map(Option::unwrap_or_default);
+        row(
+            &format!("import 10 x {name}"),
+            large,
+            &format!("{:.1} times the time of {name}", large.seconds / small.seconds),
+        );
         check_multiple(inputs, original, "ten", copies)?;
     }
     Ok(())
@@ -91,18 +162,35 @@ fn ten(inputs: &Inputs) -> Result<()> {
 
 fn ranks(inputs: &Inputs) -> Result<()> {
     for count in [1, 8, 64] {
-        let [cost] = alternate([Some(import(inputs, &inputs.ranks(count)?, "ranks"))], 3)?.map(Option::unwrap_or_default);
-        row(&format!("import {count} ranks of 29 MB"), cost, &format!("{:.3} s a rank", cost.seconds / f64::from(count)));
+        let [cost] = alternate([Some(import(inputs, &inputs.ranks(count)?, "ranks"))], 3)?
+            .map(Option::unwrap_or_default);
+        row(
+            &format!("import {count} ranks of 29 MB"),
+            cost,
+            &format!("{:.3} s a rank", cost.seconds / f64::from(count)),
+        );
     }
     Ok(())
 }
 
 /// Inputs on which anything quadratic would take hours.
 fn shapes(inputs: &Inputs) -> Result<()> {
-    let queries = ["stats --focus k", "kernels", "regions", "breakdown r0", "gaps", "hotpath", "trace r0", "critical-path", "fuse", "diff shape shape"];
+    let queries = [
+        "stats --focus k",
+        "kernels",
+        "regions",
+        "breakdown r0",
+        "gaps",
+        "hotpath",
+        "trace r0",
+        "critical-path",
+        "fuse",
+        "diff shape shape",
+    ];
     for (name, file) in inputs.shapes()? {
         row(&format!("import {name}"), import(inputs, &file, "shape").cost()?, "");
-        let costs = queries.iter().map(|query| Ok((inputs.dbg(query).cost()?, query))).collect::<Result<Vec<_>>>()?;
+        let costs =
+            queries.iter().map(|query| Ok((inputs.dbg(query).cost()?, query))).collect::<Result<Vec<_>>>()?;
         if let Some((cost, query)) = costs.into_iter().max_by(|a, b| a.0.seconds.total_cmp(&b.0.seconds)) {
             row(&format!("  slowest query: {query}"), cost, "");
         }
@@ -115,8 +203,11 @@ fn main() -> Result<()> {
     let inputs = Inputs::new()?;
     println!("{} cores; medians of alternating runs, and peak memory", std::thread::available_parallelism()?);
     type Section = fn(&Inputs) -> Result<()>;
-    let sections: [(&str, Section); 5] = [("torch", torch), ("nsys", nsys), ("ten", ten), ("ranks", ranks), ("shapes", shapes)];
-    for (name, section) in sections.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name)) {
+    let sections: [(&str, Section); 5] =
+        [("torch", torch), ("nsys", nsys), ("ten", ten), ("ranks", ranks), ("shapes", shapes)];
+    for (name, section) in
+        sections.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    {
         println!("{name}");
         section(&inputs)?;
     }

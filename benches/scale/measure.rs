@@ -29,7 +29,12 @@ impl Job {
 
     pub fn output(&self) -> Result<String> {
         let output = self.command().output()?;
-        ensure!(output.status.success(), "{:?} failed: {}", self.words, String::from_utf8_lossy(&output.stderr));
+        ensure!(
+            output.status.success(),
+            "{:?} failed: {}",
+            self.words,
+            String::from_utf8_lossy(&output.stderr)
+        );
         Ok(String::from_utf8(output.stdout)?)
     }
 
@@ -45,7 +50,10 @@ impl Job {
             usage
         };
         ensure!(status == 0, "{:?} failed", self.words);
-        Ok(Cost { seconds: started.elapsed().as_secs_f64(), megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6 })
+        Ok(Cost {
+            seconds: started.elapsed().as_secs_f64(),
+            megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6,
+        })
     }
 }
 

@@ -22,7 +22,8 @@ pub fn find(layer: &mut Layer, choice: &StepChoice) -> Result<()> {
     if let (Some(steps), None) = (&mut steps, &choice.region) {
         absorb_regular_work(layer, steps);
     }
-    layer.derived.steps = steps.or_else(|| period::find(layer));
+    layer.derived.steps =
+        steps.or_else(|| period::find(layer).filter(|_| layer.info.source != Source::Bench));
     layer.place_work_in_steps();
     measure(layer);
     let in_steps = |work: &Work| if work.step.is_some() { work.duration } else { -work.duration };

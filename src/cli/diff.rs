@@ -72,10 +72,10 @@ impl Diff {
     fn sides(&self, catalogue: &Catalogue) -> Result<[Side; 2]> {
         let selection = self.filters.selection();
         if !self.collect {
-            return Ok([
-                Side::open(catalogue, &self.base, &selection)?,
-                Side::open(catalogue, &self.new, &selection)?,
-            ]);
+            return std::thread::scope(|scope| {
+                let new = scope.spawn(|| Side::open(catalogue, &self.new, &selection));
+                Ok([Side::open(catalogue, &self.base, &selection)?, crate::error::joined(new)?])
+            });
         }
         let plan = Plan {
             repeat: self.repeat.unwrap_or(diff::FEWEST_RUNS as u32),

@@ -112,6 +112,8 @@ fn layers(job: &Job, info: LayerInfo, exit: Exit) -> Result<Vec<Layer>> {
             "--ops found no PyTorch operators. It needs a Python that reads PYTHONPATH (not -I, -E or -S).";
         first.info.warnings.push(Warning::new("no_operators", message));
     }
-    layers.iter_mut().for_each(|layer| layer.info.host_inflated = job.plan.ops && layer.info.coverage.operators > 0);
+    layers
+        .iter_mut()
+        .for_each(|layer| layer.info.host_inflated = job.plan.ops && layer.info.coverage.operators > 0);
     Ok(layers)
 }

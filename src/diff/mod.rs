@@ -28,6 +28,16 @@ use report::Judgement;
 
 pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
     let mut warnings: Vec<Warning> = [base, new].into_iter().flat_map(Side::labelled_warnings).collect();
+    for key in ["bench_timer", "bench_cache"] {
+        if let Some((before, after)) =
+            base.meta.get(key).zip(new.meta.get(key)).filter(|(before, after)| before != after)
+        {
+            warnings.push(Warning::new(
+                "other_method",
+                format!("The benchmarks were timed differently: {before} against {after}."),
+            ));
+        }
+    }
     let basis = amounts::basis(base, new, &mut warnings);
     let (before, after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
     let mut pairs = pair::pair(&before, &after);

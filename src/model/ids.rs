@@ -77,10 +77,6 @@ impl<I: Id, T> Table<I, T> {
         self.rows.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
-    }
-
     pub fn rows(&self) -> &[T] {
         &self.rows
     }

@@ -193,11 +193,6 @@ impl Layer {
         label.map(|label| self.labels[label].name.as_str())
     }
 
-    /// The innermost region of a context.
-    pub fn region_at(&self, context: ContextId) -> Option<&str> {
-        self.label_name(self.derived.contexts[context].region)
-    }
-
     /// The innermost operator of a context.
     pub fn operator_at(&self, context: ContextId) -> Option<&str> {
         self.label_name(self.derived.contexts[context].operator)

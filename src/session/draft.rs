@@ -3,7 +3,7 @@
 
 use super::provenance;
 use crate::error::problem;
-use crate::model::{Failure, Layer, Source};
+use crate::model::{Failure, Layer};
 use crate::scratch::Scratch;
 use crate::store::{Catalogue, Depth, LATEST, SESSION_SUFFIX, Session, Writer};
 use crate::{attribute, names};
@@ -105,10 +105,6 @@ impl Draft {
     /// Marks the session as recorded on this machine, and not merely imported on it.
     pub fn set_recorded_here(&self) -> Result<()> {
         provenance::host().iter().try_for_each(|host| self.set_meta("host", host))
-    }
-
-    pub fn has(&self, source: Source) -> bool {
-        self.writer.layers.iter().any(|layer| layer.source == source)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -75,10 +75,6 @@ impl Session {
         self
     }
 
-    pub fn is_temporary(&self) -> bool {
-        self.scratch.is_some()
-    }
-
     fn read(path: &Path, name: &str) -> Result<Self> {
         let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
         let (file, connections) = loop {

@@ -91,6 +91,7 @@ impl Sandbox {
             Command::new(std::env::var_os("DBG_BINARY").unwrap_or(env!("CARGO_BIN_EXE_dbg").into()));
         command.arg("gpu").args(shlex::split(words).unwrap()).current_dir(self.0.path());
         command.env("DBG_GPU_DIR", self.path("store")).env("TMPDIR", self.path("tmp")).env_remove("COLUMNS");
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 

@@ -120,7 +120,6 @@ impl GpuSide {
             Some(known) => known.clone(),
             None => Device { index: *number, ..model.cloned().unwrap_or_default() },
         });
-        self.work.sort_unstable_by_key(|work| (work.start, work.correlation, work.duration, work.variant));
         (layer.kernels, layer.variants, layer.lanes) = (self.kernels, self.variants.table, self.lanes.table);
         (layer.events.work, layer.totals) = (self.work, self.totals);
         (layer.metric_names, layer.profiled) = (self.metric_names.table, self.profiled);

@@ -109,7 +109,8 @@ impl HostSide {
         }
         match split_nvtx_operator(name) {
             Some((operator, shapes)) => self.label_with_inputs(RangeKind::Operator, operator, shapes, b""),
-            None => self.label(RangeKind::Region, xla_field(name, "XlaModule:#", &["hlo_module="]).unwrap_or(name)),
+            None => self
+                .label(RangeKind::Region, xla_field(name, "XlaModule:#", &["hlo_module="]).unwrap_or(name)),
         }
     }
 

@@ -48,6 +48,8 @@ impl Builder {
         let mut anomalies = self.gpu.finish(&mut layer);
         anomalies.absorb(self.host.finish(&mut layer));
         layer.info.warnings.extend(anomalies.warnings());
+        // Tools list work nearly in order, which a stable sort exploits. Its buffer is needed only now that the calls are freed.
+        layer.events.work.sort_by_key(|work| (work.start, work.correlation, work.duration));
 
         let is_graph = layer.variants.map(|variant| variant.activity == Activity::Graph);
         let graphs = layer.events.work.iter().filter(|work| is_graph[work.variant]).count();

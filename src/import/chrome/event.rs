@@ -113,6 +113,12 @@ pub fn integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
 
 /// Decimal microseconds, rounded to nanoseconds without passing through a float.
 pub fn nanoseconds(text: &[u8]) -> Option<Ns> {
+    // Nearly every time has just three decimals.
+    if let [whole @ .., b'.', a, b, c] = text
+        && let Some(ns) = with_digits(0, whole).and_then(|whole| with_digits(whole, &[*a, *b, *c]))
+    {
+        return Some(ns);
+    }
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest));
     let split = |text: &'_ [u8], marks: &[u8]| text.iter().position(|byte| marks.contains(byte));
     let (mantissa, exponent) = match split(text, b"eE") {

@@ -21,6 +21,15 @@ pub enum Mode {
 /// The keys of an event itself, as opposed to those of its arguments.
 pub const EVENT_KEYS: [&[u8]; 8] = [b"ph", b"cat", b"name", b"pid", b"tid", b"ts", b"dur", b"args"];
 
+const ENDS_BARE_VALUE: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 256 {
+        table[byte] = matches!(byte as u8, b',' | b'}' | b']' | b'"' | b'{' | b'\n');
+        byte += 1;
+    }
+    table
+};
+
 struct Scanner<'a> {
     text: &'a [u8],
     at: usize,
@@ -72,6 +81,14 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    /// Passes Kineto's usual separator in one step.
+    #[inline(always)]
+    fn skip(&mut self, separator: &[u8; 2]) -> bool {
+        let is_next = self.text.get(self.at..self.at + 2) == Some(separator);
+        self.at += 2 * usize::from(is_next);
+        is_next
+    }
+
     #[inline(always)]
     fn members(
         &mut self,
@@ -81,9 +98,11 @@ impl<'a> Scanner<'a> {
         while self.peek()? != b'}' {
             self.expect(b'"')?;
             let key = self.string()?;
-            self.expect(b':')?;
+            if !self.skip(b": ") {
+                self.expect(b':')?;
+            }
             member(self, key)?;
-            if self.peek()? != b'}' {
+            if !self.skip(b", ") && self.peek()? != b'}' {
                 self.expect(b',')?;
             }
         }
@@ -156,7 +175,7 @@ impl<'a> Scanner<'a> {
             }
             b'[' | b'{' => self.nested(depth + 1)?,
             _ => {
-                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']' | b'"' | b'{' | b'\n');
+                let is_end = |byte: &u8| ENDS_BARE_VALUE[usize::from(*byte)];
                 self.at += self.text[start..].iter().position(is_end).ok_or(Stop::Incomplete)?;
                 return Ok(self.text[start..self.at].trim_ascii_end());
             }
@@ -170,6 +189,20 @@ impl<'a> Scanner<'a> {
         }
         if self.peek()? == b'{' {
             return self.members(|scanner, _| scanner.value(depth.max(2)).map(drop));
+        }
+        // Most lists hold only numbers and lists of them, which need no more than their brackets counted.
+        let mut open = 0;
+        for (offset, byte) in self.text[self.at..].iter().enumerate() {
+            match byte {
+                b'0'..=b'9' | b',' | b' ' => {}
+                b'[' if depth + open <= limits::JSON_DEPTH => open += 1,
+                b']' if open > 1 => open -= 1,
+                b']' => {
+                    self.at += offset + 1;
+                    return Ok(());
+                }
+                _ => break,
+            }
         }
         self.at += 1;
         while self.peek()? != b']' {
