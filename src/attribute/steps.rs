@@ -15,21 +15,18 @@ pub struct StepChoice {
 }
 
 pub fn find(layer: &mut Layer, choice: &StepChoice) -> Result<()> {
-    let mut steps = match &choice.region {
-        Some(name) => Some(regions::named(layer, name)?),
-        None => regions::repeating(layer),
-    };
-    if let (Some(steps), None) = (&mut steps, &choice.region) {
-        absorb_regular_work(layer, steps);
-    }
-    layer.derived.steps =
-        steps.or_else(|| period::find(layer).filter(|_| layer.info.source != Source::Bench));
-    layer.place_work_in_steps();
-    measure(layer);
-    let in_steps = |work: &Work| if work.step.is_some() { work.duration } else { -work.duration };
-    if choice.region.is_none() && layer.events.work.iter().map(in_steps).sum::<Ns>() <= 0 {
-        layer.derived.steps = None;
-        layer.place_work_in_steps();
+    if let Some(name) = &choice.region {
+        let steps = regions::named(layer, name)?;
+        adopt(layer, Some(steps));
+    } else {
+        let mut steps = regions::repeating(layer);
+        steps.iter_mut().for_each(|steps| absorb_regular_work(layer, steps));
+        // A benchmark's samples repeat, but are no steps of a program.
+        let is_found =
+            adopt(layer, steps) || (layer.info.source != Source::Bench && adopt(layer, period::find(layer)));
+        if !is_found {
+            adopt(layer, None);
+        }
     }
     if let Some(steps) = &mut layer.derived.steps {
         steps
@@ -51,6 +48,18 @@ pub fn find(layer: &mut Layer, choice: &StepChoice) -> Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+/// Gives the layer these steps. Returns whether they hold most of the GPU's time, and at least half of them any.
+fn adopt(layer: &mut Layer, steps: Option<Steps>) -> bool {
+    layer.derived.steps = steps;
+    layer.place_work_in_steps();
+    measure(layer);
+    let in_steps = |work: &Work| if work.step.is_some() { work.duration } else { -work.duration };
+    layer.derived.steps.as_ref().is_some_and(|steps| {
+        let working = steps.list.rows().iter().filter(|step| step.gpu_ns > 0).count();
+        2 * working >= steps.list.len() && layer.events.work.iter().map(in_steps).sum::<Ns>() > 0
+    })
 }
 
 /// Work that is launched between steps most of the time, such as the upload of a batch, is part of

@@ -56,6 +56,22 @@ fn launch_ratio(before: &Measures, after: &Measures) -> Option<f64> {
     median(after.rows.iter().filter_map(|row| Some(row.count / counts.get(row.name.as_str())?)))
 }
 
+/// Start-up alone is seldom more than this share of a run's GPU work.
+const OUTSIDE_STEPS_PCT: f64 = 25.0;
+
+/// Says so where the steps leave much of a side's work unjudged.
+pub fn left_out(side: &Side) -> Option<Warning> {
+    let profile = side.first();
+    let ns = |measures: &Measures| measures.rows.iter().map(|row| row.ns).sum::<f64>();
+    let outside_pct = 100.0
+        - 100.0 * ns(profile.per_step.as_ref()?) * profile.steps.as_ref()?.count as f64 / ns(&profile.total);
+    let message = format!(
+        "{outside_pct:.0}% of the GPU work of {} is warm-up or outside the steps, and is not compared.",
+        side.name
+    );
+    (outside_pct > OUTSIDE_STEPS_PCT).then(|| Warning::new("outside_steps", message))
+}
+
 /// Steps where both sides have the same kind, else totals.
 pub fn basis(base: &Side, new: &Side, warnings: &mut Vec<Warning>) -> Basis {
     let (before, after) = (base.first(), new.first());

@@ -39,6 +39,7 @@ pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
         }
     }
     let basis = amounts::basis(base, new, &mut warnings);
+    warnings.extend(amounts::left_out(new).filter(|_| basis == Basis::Step));
     let (before, after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
     let mut pairs = pair::pair(&before, &after);
     let reasons = refuse::reasons([base, new], &pairs, basis, config);

@@ -10,8 +10,9 @@ use std::collections::BTreeSet;
 const SHARED_PCT: f64 = 20.0;
 /// Fewer kernels than this can move together by chance, or for one cause in the code.
 const FEWEST_FOR_CLOCKS: usize = 5;
-/// The share of kernel time that must have moved by the same factor.
-const TOGETHER: f64 = 0.8;
+/// The share of kernel time that must have moved by the same factor. On another card of the same
+/// model, a quarter of it strays from the rest.
+const TOGETHER: f64 = 2.0 / 3.0;
 /// Factors are the same within a kernel's own noise, or a quarter of the move.
 const SAME_FACTOR: f64 = 0.015;
 

@@ -3,7 +3,6 @@
 use super::{Inquiry, Listing};
 use crate::error::problem;
 use crate::model::Warning;
-use crate::store::Session;
 use anyhow::Result;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
@@ -122,26 +121,6 @@ fn explained(db: &Connection, outcome: rusqlite::Result<Option<Rows>>) -> Result
     Err(problem("bad_sql", format!("the query cannot run: {message}"), hint))
 }
 
-/// A connection for one statement, with the session's views, on which nothing but reading is authorised.
-fn guarded(session: &Session) -> Result<Connection> {
-    let mut db = crate::sqlite::open_untrusted(&session.path)?;
-    let text = |db: &Connection, sql| db.query_row(sql, [], |row| row.get::<_, String>(0));
-    session.with_views(|own| {
-        let layers = "SELECT group_concat(info) FROM layer";
-        if text(own, layers)? != text(&db, layers)? {
-            let message = format!("the session {} was replaced since it was opened", session.name);
-            return Err(problem("no_session", message, "Open it again."));
-        }
-        let views = text(own, "SELECT group_concat(sql, ';') FROM sqlite_temp_schema")?;
-        Ok(db.execute_batch(&format!(
-            "PRAGMA temp_store = MEMORY; {}",
-            views.replace("CREATE VIEW", "CREATE TEMP VIEW")
-        ))?)
-    })?;
-    db.authorizer(Some(only_reading))?;
-    Ok(db)
-}
-
 pub fn sql(inquiry: &Inquiry, query: &str) -> Result<Answer> {
     let selection = &inquiry.selection;
     let picks_layers = selection.rank.is_some() || selection.run.is_some() || selection.source.is_some();
@@ -151,6 +130,10 @@ pub fn sql(inquiry: &Inquiry, query: &str) -> Result<Answer> {
             "SQL sees the whole session. Write the filters as a WHERE clause.",
         ));
     }
-    let db = guarded(inquiry.session)?;
-    Ok(Answer { rows: explained(&db, run(&db, query, inquiry.limit))? })
+    inquiry.session.with_views(|db| {
+        db.authorizer(Some(only_reading))?;
+        let outcome = run(db, query, inquiry.limit);
+        db.authorizer(None::<fn(AuthContext) -> Authorization>)?;
+        Ok(Answer { rows: explained(db, outcome)? })
+    })
 }

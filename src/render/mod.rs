@@ -85,7 +85,7 @@ pub fn print<R: Report>(report: &R, format: Format, remarks: &Remarks) -> Result
         let mut page = Page::new(width);
         report.present(&mut page);
         if let Some(source) = remarks.source.filter(|_| remarks.names_source) {
-            page.note(format!("From the {source} layer; --source picks another."));
+            page.note(format!("From the {source} layer."));
         }
         page
     };

@@ -136,10 +136,10 @@ impl Session {
     }
 
     /// Lends a read-only connection on which the documented views are this release's own, not the file's.
-    pub fn with_views<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let connections = self.connections.borrow();
+    pub fn with_views<T>(&self, query: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut connections = self.connections.borrow_mut();
         let views = VIEWS.replace("CREATE VIEW", "CREATE TEMP VIEW IF NOT EXISTS");
-        let db = &connections[0];
+        let db = &mut connections[0];
         reading(
             &self.name,
             db.execute_batch(&format!("PRAGMA temp_store = MEMORY; {views}")).map_err(Into::into),
