@@ -31,10 +31,10 @@ pub fn variance(values: &[f64]) -> Option<f64> {
     Some(values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64)
 }
 
-/// The mean without the highest and the lowest fifth (from three values on, at least one of each).
+/// The mean without the highest and the lowest twentieth (from three values on, at least one of each).
 pub fn trimmed_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let values = sorted(values);
-    let trim = (values.len() / 5).max(usize::from(values.len() > 2));
+    let trim = (values.len() / 20).max(usize::from(values.len() > 2));
     mean(&values[trim..values.len() - trim])
 }
 

@@ -416,3 +416,92 @@ fn real_training_runs_name_a_spelled_out_gelu_and_a_hidden_sync() {
         53.0
     );
 }
+
+/// `steps` steps of one kernel of `gemm_us(step)`, with an optimizer of `optimizer_us` between every fourth and the next.
+fn accumulating(steps: u32, optimizer_us: f64, gemm_us: fn(u32) -> f64) -> Trace {
+    let mut trace = Trace::new();
+    for step in 0..steps {
+        let start = 5000.0 * f64::from(step);
+        trace.region("step", start, 3000.0).kernel("gemm", start + 1.0, start + 2.0, gemm_us(step));
+        if step % 4 == 3 {
+            trace.kernel("optimizer", start + 3500.0, start + 3502.0, optimizer_us);
+        }
+    }
+    trace
+}
+
+#[track_caller]
+fn diff_of(base: &Trace, new: &Trace, flags: &str, verdict: &str) -> Value {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.json", base.json());
+    sandbox.write("new.json", new.json());
+    diff_in(&sandbox, &format!("base.json new.json {flags}"), verdict)
+}
+
+#[test]
+fn work_in_every_fourth_step_is_judged_whatever_the_length_of_the_run() {
+    let base = accumulating(21, 400.0, |_| 500.0);
+    assert_eq!(
+        first_cause(&diff_of(&base, &accumulating(21, 440.0, |_| 500.0), "", "regressed")).1,
+        "optimizer"
+    );
+    diff_of(&base, &accumulating(24, 400.0, |_| 500.0), "", "unchanged");
+    let now_and_then = accumulating(21, 400.0, |step| if step % 5 == 2 { 2000.0 } else { 500.0 });
+    assert_eq!(first_cause(&diff_of(&base, &now_and_then, "", "regressed")).1, "gemm");
+}
+
+#[test]
+fn a_change_outside_the_steps_is_a_warning_and_a_filter_can_judge_it() {
+    let [base, new] = [1000.0, 2000.0]
+        .map(|us| accumulating(21, 400.0, |_| 500.0).kernel("prefill", -4000.0, -3990.0, us).clone());
+    assert_eq!(column(&diff_of(&base, &new, "", "unchanged")["warnings"], "code"), json!(["outside_steps"]));
+    assert_eq!(diff_of(&base, &new, "--focus prefill", "regressed")["basis"], "total");
+}
+
+#[test]
+fn more_collectives_are_not_excused_by_slightly_faster_kernels() {
+    let with = |gemm_us: f64, collectives: usize| {
+        changed(|program| {
+            program.kernels[0].2 = gemm_us;
+            program.kernels.extend(vec![("ncclKernel_AllReduce", "backward", 300.0); collectives]);
+        })
+    };
+    diff_in(&sides(&with(500.0, 1), &with(470.0, 3)), "base.json new.json", "regressed");
+}
+
+#[test]
+fn one_slow_rank_of_many_is_a_regression_and_a_missing_one_is_refused() {
+    let sandbox = Sandbox::new();
+    for (side, ranks, first_us) in [("base", 16, 500.0), ("new", 16, 560.0), ("fewer", 2, 500.0)] {
+        for rank in 0..ranks {
+            let program = changed(|program| program.kernels[0].2 = if rank == 0 { first_us } else { 500.0 });
+            sandbox.write(&format!("{side}/rank{rank}.json"), program.trace().json());
+        }
+    }
+    assert_eq!(diff_in(&sandbox, "base new", "regressed")["checks"][0]["name"], "slowest rank");
+    assert_eq!(diff_in(&sandbox, "base fewer", "inconclusive")["reasons"][0]["code"], "other_ranks");
+}
+
+#[test]
+fn a_budget_on_nothing_fails_and_an_ignored_region_may_launch_more() {
+    let sandbox = sides(&usual(), &changed(|program| program.kernels.extend([("probe", "debug", 1.0); 5])));
+    sandbox.write("store/gate.toml", "[[region]]\nname = 'debug'\nignore = true");
+    diff_in(&sandbox, "base.json new.json", "unchanged");
+    sandbox.write("store/gate.toml", "[[region]]\nname = 'absent'\nbudget = '1 s'");
+    diff_in(&sandbox, "base.json base.json", "regressed");
+}
+
+#[test]
+fn a_stale_session_does_not_shadow_the_summary_of_its_name() {
+    let sandbox = sides(&usual(), &usual());
+    [
+        "import base.json --save main",
+        "save main --summary",
+        "diff main",
+        "import new.json",
+        "save main --summary --force",
+    ]
+    .iter()
+    .for_each(|words| drop(sandbox.ok(words)));
+    assert_eq!(sandbox.error("diff main"), "ambiguous_name");
+}

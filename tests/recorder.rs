@@ -272,3 +272,30 @@ fn xlas_ranges_are_modules_and_operators() {
         ["jit_f", "jit(f)/tanh"]
     );
 }
+
+#[test]
+fn a_failure_in_any_run_fails_the_session_and_the_gate_refuses_it() {
+    let machine = Machine::new();
+    (0..2).for_each(|_| drop(machine.collect("", "init kernel=k", 0)));
+    assert_eq!(machine.collect("--add", "init kernel=k exit=1", 1)["meta"]["status"], "failed");
+    assert_eq!(machine.run("diff --json").exits(3).json()["reasons"][0]["code"], "failed_run");
+}
+
+#[test]
+fn memory_from_before_a_window_counts_towards_its_peak() {
+    let machine = Machine::new();
+    machine.collect("--profiler-api wait", "init alloc=1000 profiler=1 alloc=24 kernel=k", 0);
+    assert_eq!(machine.sandbox.json("memory")["peak_bytes"], 1024);
+}
+
+#[test]
+fn programs_that_run_one_after_another_are_each_measured_by_their_own_steps() {
+    let machine = Machine::new();
+    for steps in [20, 10] {
+        let program = |name, steps| format!("program init ns=100000 [={steps} push=step kernel={name} pop ]");
+        machine
+            .run(&format!("collect -- sh -c 'set -f; {}; {}'", program("a", 10), program("b", steps)))
+            .exits(0);
+    }
+    assert_eq!(machine.sandbox.json("diff")["gpu"]["delta_ns"], 0);
+}

@@ -64,6 +64,11 @@ impl Judged {
         self.busy_ns + self.idle_ns
     }
 
+    /// How long a step takes. A host that runs ahead finishes its own part sooner than the GPU does.
+    pub fn pace_ns(&self, steps: &StepSummary) -> Ns {
+        if steps.gpu_ns > steps.wall_ns { self.total_ns().max(steps.gpu_ns) } else { steps.wall_ns }
+    }
+
     /// A sum over the layer, as a mean per unit.
     pub fn mean(&self, ns: Ns) -> Ns {
         (ns as f64 / self.units).round() as Ns

@@ -6,7 +6,7 @@ use super::memory;
 use super::overview::{Overview, StepSummary};
 use super::phases::{group_names, step_labels};
 use crate::model::*;
-use crate::stats::{median, trimmed_mean};
+use crate::stats::{median, quantile, sorted, trimmed_mean};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -44,7 +44,7 @@ pub struct HostMeasures {
     pub sync_idle_ns: f64,
     /// The median over steps.
     pub syncs: f64,
-    /// In the step with the fewest.
+    /// What nine steps in ten have at least.
     pub fewest_syncs: f64,
 }
 
@@ -60,10 +60,19 @@ pub struct Row {
     pub bytes: f64,
     /// The blocks of all its launches, which tell a larger problem from a slower card.
     pub blocks: f64,
+    /// The share of the steady steps that it runs in.
+    pub presence: f64,
     /// The order of its first execution among the rows.
     pub position: u32,
     /// Where it was launched. Their times add up to `ns`.
     pub places: Vec<Place>,
+}
+
+impl Row {
+    /// Whether it is neither a copy nor a collective, whose times depend on more than the program.
+    pub fn computes(&self) -> bool {
+        !self.is_transfer && self.class != Some(Class::Comm)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +99,7 @@ fn blank_rows(layer: &Layer) -> (Vec<Row>, Table<VariantId, usize>) {
                 ns: 0.0,
                 bytes: 0.0,
                 blocks: 0.0,
+                presence: 1.0,
                 position: u32::MAX,
                 places: Vec::new(),
             });
@@ -100,8 +110,8 @@ fn blank_rows(layer: &Layer) -> (Vec<Row>, Table<VariantId, usize>) {
     (rows, row_of)
 }
 
-/// Sums of the selected work, divided by `units`.
-fn rows(layer: &Layer, mask: &Mask, units: f64) -> Vec<Row> {
+/// Sums of the selected work: per step if `mask` selects the steady steps.
+fn rows(layer: &Layer, mask: &Mask) -> Vec<Row> {
     let (mut rows, row_of) = blank_rows(layer);
     let names = group_names(layer);
     let is_step = step_labels(layer, &names);
@@ -147,10 +157,21 @@ fn rows(layer: &Layer, mask: &Mask, units: f64) -> Vec<Row> {
             (None, _) => {}
         }
     }
+    let all_steps = layer.derived.steps.as_ref().filter(|_| mask.steady);
+    let processes = all_steps.into_iter().flat_map(Steps::by_process);
+    let steady: FxHashMap<Pid, usize> =
+        processes.map(|own| (own[0].pid, own.iter().filter(|step| step.steady).count())).collect();
     for (row, mut sums) in rows.iter_mut().zip(sums) {
         sums.sort_by_key(|sum| sum.0);
         let steps: Vec<f64> =
             sums.chunk_by(|a, b| a.0 == b.0).map(|step| step.iter().map(|sum| sum.1 as f64).sum()).collect();
+        // Processes may run different programs, so a row is measured by the steps of those that run it.
+        let units = all_steps.map_or(1, |all| {
+            let mut pids: Vec<Pid> = sums.iter().map(|sum| all.list[sum.0].pid).collect();
+            pids.dedup();
+            pids.iter().filter_map(|pid| steady.get(pid)).sum::<usize>().max(1)
+        }) as f64;
+        row.presence = if all_steps.is_some() { steps.len() as f64 / units } else { 1.0 };
         let ns = trimmed_mean(steps.iter().copied())
             .filter(|_| steps.len() as f64 == units)
             .unwrap_or(row.ns / units);
@@ -185,7 +206,7 @@ impl Profile {
             wall_ns: wall_ns as f64,
             idle_ns: judged.idle_ns as f64,
             sync_idle_ns: judged.sync_idle_ns as f64,
-            fewest_syncs: syncs.iter().copied().fold(f64::MAX, f64::min),
+            fewest_syncs: quantile(&sorted(syncs.iter().copied()), 0.1).unwrap_or(0.0),
             syncs: median(syncs).unwrap_or(0.0),
         };
         let per_step = layer.derived.steps.as_ref().zip(overview.steps.as_ref()).map(|(steps, summary)| {
@@ -196,17 +217,14 @@ impl Profile {
             }
             let syncs: Vec<f64> =
                 steps.list.iter().filter(|(_, step)| step.steady).map(|(id, _)| syncs[id]).collect();
-            Measures {
-                rows: rows(layer, &mask, syncs.len() as f64),
-                host: Some(host(summary.wall_ns, syncs)),
-            }
+            Measures { rows: rows(layer, &mask), host: Some(host(judged.pace_ns(summary), syncs)) }
         });
         let syncs = mask.calls(layer).filter(|call| call.kind.is_sync()).count() as f64;
         // With steps, idle time was only measured inside them.
         let has_host = !layer.events.work.is_empty() && per_step.is_none();
         let whole = Mask { steady: false, ..mask.clone() };
         let total = Measures {
-            rows: rows(layer, &whole, 1.0),
+            rows: rows(layer, &whole),
             host: has_host.then(|| host(judged.total_ns(), vec![syncs])),
         };
         let is_bench = layer.info.source == Source::Bench;

@@ -62,8 +62,11 @@ fn adopt(layer: &mut Layer, steps: Option<Steps>) -> bool {
     })
 }
 
-/// Work that is launched between steps most of the time, such as the upload of a batch, is part of
-/// them: each step then begins where the one before it ends.
+/// Work between steps is part of the loop if it comes at least once in this many steps.
+const RECURS_WITHIN: usize = 12;
+
+/// Work that recurs between steps, such as the upload of a batch or an optimizer after every fourth
+/// pass, is part of them: each step then begins where the one before it ends.
 fn absorb_regular_work(layer: &Layer, steps: &mut Steps) {
     let list = steps.list.rows();
     let mut has_work_before = vec![false; list.len()];
@@ -79,7 +82,8 @@ fn absorb_regular_work(layer: &Layer, steps: &mut Steps) {
         }
     }
     let intervals = list.len() - steps.by_process().count();
-    if 2 * has_work_before.iter().filter(|has| **has).count() > intervals && intervals > 1 {
+    let with_work = has_work_before.iter().filter(|has| **has).count();
+    if with_work > 1 && RECURS_WITHIN * with_work >= intervals {
         for process in steps.list.rows_mut().chunk_by_mut(|a, b| a.pid == b.pid) {
             (1..process.len()).for_each(|at| process[at].start = process[at - 1].end);
         }

@@ -7,6 +7,7 @@ use crate::analysis::profile::{HostMeasures, Measures, Profile, Row};
 use crate::error::problem;
 use crate::model::{Source, Warning};
 use crate::stats::median;
+use crate::units::time;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ pub struct Amount<'a> {
     pub count: f64,
     pub bytes: f64,
     pub blocks: f64,
+    presence: f64,
     /// Time by regions and operator.
     pub places: BTreeMap<(&'a [String], Option<&'a str>), f64>,
 }
@@ -26,6 +28,19 @@ pub struct Amount<'a> {
 impl Amount<'_> {
     pub fn is_named(&self, text: &str) -> bool {
         contains_text(&self.row.name, text) || contains_text(&self.row.short_name, text)
+    }
+
+    /// The share of its time that no `[[region]]` rule has taken over.
+    pub fn share_outside_rules(&self, config: &Config) -> f64 {
+        let is_ruled = |region: &str| {
+            config.region.iter().any(|rule| rule.replaces_general_rule() && contains_text(region, &rule.name))
+        };
+        1.0 - self.ns_within(is_ruled) / self.ns.mean().max(f64::MIN_POSITIVE)
+    }
+
+    fn scale(&mut self, factor: f64) {
+        let means = [&mut self.count, &mut self.bytes, &mut self.blocks];
+        self.ns.0.iter_mut().chain(self.places.values_mut()).chain(means).for_each(|value| *value *= factor);
     }
 
     /// Its time inside regions that `wanted` accepts.
@@ -56,20 +71,38 @@ fn launch_ratio(before: &Measures, after: &Measures) -> Option<f64> {
     median(after.rows.iter().filter_map(|row| Some(row.count / counts.get(row.name.as_str())?)))
 }
 
-/// Start-up alone is seldom more than this share of a run's GPU work.
-const OUTSIDE_STEPS_PCT: f64 = 25.0;
+/// Work outside the steps is worth a warning when it changes by this share of a run's kernel time.
+const OUTSIDE_STEPS_PCT: f64 = 5.0;
 
-/// Says so where the steps leave much of a side's work unjudged.
-pub fn left_out(side: &Side) -> Option<Warning> {
-    let profile = side.first();
-    let ns = |measures: &Measures| measures.rows.iter().map(|row| row.ns).sum::<f64>();
-    let outside_pct = 100.0
-        - 100.0 * ns(profile.per_step.as_ref()?) * profile.steps.as_ref()?.count as f64 / ns(&profile.total);
+/// Says so where the kernels that the steps leave unjudged changed. Autotuning in warm-up is too erratic to gate on.
+pub fn left_out(sides: [&Side; 2]) -> Option<Warning> {
+    let ns = |measures: &Measures| {
+        measures.rows.iter().filter(|row| row.computes()).map(|row| row.ns).sum::<f64>()
+    };
+    let outside = |profile: &Profile| {
+        Some(
+            (ns(&profile.total) - ns(profile.per_step.as_ref()?) * profile.steps.as_ref()?.count as f64)
+                .max(0.0),
+        )
+    };
+    let (before, after) = (outside(sides[0].first())?, outside(sides[1].first())?);
     let message = format!(
-        "{outside_pct:.0}% of the GPU work of {} is warm-up or outside the steps, and is not compared.",
-        side.name
+        "Kernels in warm-up and outside the steps went from {} to {}. That is not judged; --region or --step can select it.",
+        time(before as i64),
+        time(after as i64)
     );
-    (outside_pct > OUTSIDE_STEPS_PCT).then(|| Warning::new("outside_steps", message))
+    (100.0 * (after - before).abs() > OUTSIDE_STEPS_PCT * ns(&sides[0].first().total))
+        .then(|| Warning::new("outside_steps", message))
+}
+
+/// Each run's kernel time on the rank that has most. The other ranks wait for that one.
+pub fn slowest_rank(side: &Side, basis: Basis, config: &Config) -> Samples {
+    let names = side.names(config);
+    let is_judged = |row: &&Row| row.computes() && names.passes(&[&row.name, &row.short_name]);
+    let ns = |profile: &Profile| {
+        measures(profile, basis).rows.iter().filter(is_judged).map(|row| row.ns).sum::<f64>()
+    };
+    Samples(side.runs.iter().map(|ranks| ranks.iter().map(ns).fold(0.0, f64::max)).collect())
 }
 
 /// Steps where both sides have the same kind, else totals.
@@ -94,6 +127,16 @@ pub fn basis(base: &Side, new: &Side, warnings: &mut Vec<Warning>) -> Basis {
     ) {
         (false, false) => Basis::Total,
         (false, true) => totals("Steps were not found in every run"),
+        (true, _)
+            if [base, new].iter().all(|side| {
+                !measures(side.first(), Basis::Step)
+                    .rows
+                    .iter()
+                    .any(|row| side.names.passes(&[&row.name, &row.short_name]))
+            }) =>
+        {
+            totals("Nothing that the filters select is in a steady step")
+        }
         (true, _) => {
             // Work that a change adds to every other step doubles the period, and no step got slower for that.
             let regions =
@@ -113,10 +156,7 @@ pub fn basis(base: &Side, new: &Side, warnings: &mut Vec<Warning>) -> Basis {
 impl<'a> Amounts<'a> {
     pub fn of(side: &'a Side, basis: Basis, config: &Config) -> Result<Self> {
         let (mut rows, mut by_name) = (Vec::<Amount>::new(), FxHashMap::default());
-        let names = crate::analysis::mask::Filter {
-            ignore: [side.names.ignore.as_slice(), &config.ignore].concat(),
-            ..side.names.clone()
-        };
+        let names = side.names(config);
         for (run, ranks) in side.runs.iter().enumerate() {
             let (per_rank, per_profile) =
                 (1.0 / ranks.len() as f64, 1.0 / (ranks.len() * side.runs.len()) as f64);
@@ -133,6 +173,7 @@ impl<'a> Amounts<'a> {
                         count: 0.0,
                         bytes: 0.0,
                         blocks: 0.0,
+                        presence: 0.0,
                         places: BTreeMap::new(),
                     });
                     rows.len() - 1
@@ -141,6 +182,7 @@ impl<'a> Amounts<'a> {
                 amount.ns.0[run] += row.ns * per_rank;
                 amount.count += row.count * per_profile;
                 amount.bytes += row.bytes * per_profile;
+                amount.presence += row.presence * per_profile;
                 amount.blocks += row.blocks * per_profile;
                 for place in &row.places {
                     *amount.places.entry((&place.regions, place.operator.as_deref())).or_default() +=
@@ -167,6 +209,21 @@ impl<'a> Amounts<'a> {
         })
     }
 
+    /// Work that runs every so many steps falls into a run once more or less, as the run's length has it.
+    /// Where that explains how often it runs here, it is taken to run as often as in `base`.
+    pub fn even_out(&mut self, base: &Amounts, fewest_steps: usize) {
+        let presences: FxHashMap<&str, f64> =
+            base.rows.iter().map(|amount| (amount.row.name.as_str(), amount.presence)).collect();
+        for amount in self.rows.iter_mut().filter(|amount| amount.presence < 0.99) {
+            let is_chance = |usual: &&f64| {
+                **usual < 0.99 && (**usual - amount.presence).abs() * (fewest_steps as f64) < 1.0
+            };
+            if let Some(usual) = presences.get(amount.row.name.as_str()).filter(is_chance) {
+                amount.scale(usual / amount.presence);
+            }
+        }
+    }
+
     pub fn host(&self, value: fn(&HostMeasures) -> f64) -> Option<Samples> {
         let mean = |ranks: &Vec<HostMeasures>| ranks.iter().map(value).sum::<f64>() / ranks.len() as f64;
         Some(Samples(self.host.as_ref()?.iter().map(mean).collect()))
@@ -176,7 +233,12 @@ impl<'a> Amounts<'a> {
         self.rows.iter().map(|amount| amount.ns.mean()).sum()
     }
 
-    pub fn launches(&self) -> f64 {
-        self.rows.iter().filter(|amount| amount.row.class.is_some()).map(|amount| amount.count).sum()
+    /// Each kernel's launches count by its `weight`.
+    pub fn launches(&self, weight: impl Fn(&Amount) -> f64) -> f64 {
+        self.rows
+            .iter()
+            .filter(|amount| amount.row.class.is_some())
+            .map(|amount| amount.count * weight(amount))
+            .sum()
     }
 }

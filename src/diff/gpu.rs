@@ -5,7 +5,6 @@ use super::pair::Pair;
 use super::report::Judgement;
 use super::samples::{Samples, is_beyond_spread};
 use super::{Cause, CauseKind, Change, Config, Fate};
-use crate::analysis::mask::contains_text;
 use crate::model::Class;
 use crate::units::counted;
 
@@ -28,16 +27,7 @@ fn under_general_rule(pair: &Pair, config: &Config) -> [Samples; 2] {
         rule.replaces_general_rule()
             && [pair.before, pair.after].iter().flatten().any(|own| own.is_named(&rule.name))
     });
-    let is_ruled_region = |region: &str| {
-        config.region.iter().any(|rule| rule.replaces_general_rule() && contains_text(region, &rule.name))
-    };
-    let shares = pair.both(|amount| {
-        if is_ruled {
-            0.0
-        } else {
-            1.0 - amount.ns_within(is_ruled_region) / amount.ns.mean().max(f64::MIN_POSITIVE)
-        }
-    });
+    let shares = pair.both(|amount| if is_ruled { 0.0 } else { amount.share_outside_rules(config) });
     let [before, after] = pair.samples();
     [(before, shares[0]), (after, shares[1])]
         .map(|(samples, share)| Samples(samples.0.iter().map(|ns| ns * share).collect()))
@@ -103,26 +93,25 @@ pub fn judge(pairs: &[Pair], config: &Config) -> Gpu {
         (0..2).for_each(|side| all[side].add(&samples[side], 1.0));
     }
     let least_ns = config.min_share() / 100.0 * all[0].mean();
-    let (mut rows, mut net_ns) = (Vec::new(), 0.0);
+    let (mut rows, mut net_ns, mut moving_ns) = (Vec::new(), 0.0, 0.0);
     for pair in pairs {
         let (samples, mut cause) = (under_general_rule(pair, config), describe(pair));
         let ([before, after], is_believable) =
             ([samples[0].mean(), samples[1].mean()], is_believable(pair, &samples, config));
-        if !pair.shown.row.is_transfer && pair.shown.row.class != Some(Class::Comm) {
+        if pair.shown.row.computes() {
             (0..2).for_each(|side| kernels[side].add(&samples[side], 1.0));
         }
         let has_moved = config.has_moved(before, after) && (after - before).abs() >= least_ns;
         cause.counts = has_moved && is_believable && is_beyond_spread(&samples[0], &samples[1]);
         net_ns += if cause.counts { after - before } else { 0.0 };
+        moving_ns += if cause.counts && !pair.shown.row.computes() { after - before } else { 0.0 };
         cause.counts |= super::rules::breaks_a_rule(pair, config);
         rows.push(cause);
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.change.delta_ns.abs()));
 
-    // Kernels as a whole, with the copies that count: trading one for the other is judged by the sum.
-    let is_counted_copy = |row: &&Cause| row.counts && row.kind == CauseKind::Transfer;
-    let copies_ns = rows.iter().filter(is_counted_copy).map(|row| row.change.delta_ns as f64).sum::<f64>();
-    let whole_ns = kernels[1].mean() - kernels[0].mean() + copies_ns;
+    // Kernels as a whole, with the copies and collectives that count: trading one for the other is judged by the sum.
+    let whole_ns = kernels[1].mean() - kernels[0].mean() + moving_ns;
     let has_whole_moved =
         config.has_moved(kernels[0].mean(), kernels[1].mean()) && is_beyond_spread(&kernels[0], &kernels[1]);
     let decisive_ns = if has_whole_moved { whole_ns } else { net_ns };

@@ -82,7 +82,7 @@ fn time_lost(host: &mut Host, sides: [&Amounts; 2], gpu: Verdict, config: &Confi
         && are_apart(&walls[0], &walls[1])
         && interval(&walls[0], &walls[1], Confidence::High)
             .is_some_and(|[low, high]| low > least_step_ns || high < -least_step_ns);
-    let [old, new] = sides.map(Amounts::launches);
+    let [old, new] = sides.map(|side| side.launches(|amount| amount.share_outside_rules(config)));
     let cause =
         |counts| Cause::plain(CauseKind::Idle, "other idle time (host)".to_owned(), idle_change, counts);
     if is_confirmed {

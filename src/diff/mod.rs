@@ -39,8 +39,10 @@ pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
         }
     }
     let basis = amounts::basis(base, new, &mut warnings);
-    warnings.extend(amounts::left_out(new).filter(|_| basis == Basis::Step));
-    let (before, after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
+    warnings.extend(amounts::left_out([base, new]).filter(|_| basis == Basis::Step));
+    let (before, mut after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
+    let steps = base.profiles().chain(new.profiles()).filter_map(|profile| profile.steps.as_ref());
+    after.even_out(&before, steps.map(|steps| steps.steady).min().unwrap_or(0));
     let mut pairs = pair::pair(&before, &after);
     let reasons = refuse::reasons([base, new], &pairs, basis, config);
     if basis == Basis::Launch {
@@ -50,7 +52,8 @@ pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
 
     let mut gpu = gpu::judge(&pairs, config);
     let host = host::judge([base, new], [&before, &after], gpu.judgement.verdict(), config, &mut warnings);
-    let checks = rules::check(&pairs, &after, config, &mut warnings);
+    let mut checks = rules::check(&pairs, &after, config, &mut warnings);
+    checks.extend(rules::slowest_rank([base, new], basis, config));
     let mut judgement = gpu.judgement.and(host.judgement);
     for check in checks.iter().filter(|check| !check.passed) {
         judgement = judgement.and(Judgement::Worse(check.message.clone()));

@@ -18,22 +18,22 @@ const SAME_FACTOR: f64 = 0.015;
 
 pub fn reasons(sides: [&Side; 2], pairs: &[Pair], basis: Basis, config: &Config) -> Vec<Warning> {
     let mut reasons: Vec<Warning> =
-        [other_gpu(sides), other_kind(sides), other_program(sides, pairs)].into_iter().flatten().collect();
+        [other_gpu(sides), other_kind(sides), other_ranks(sides), other_program(sides, pairs)]
+            .into_iter()
+            .flatten()
+            .collect();
     for side in sides {
         // The missing end of a killed run is outside its steady steps.
         let mut losses = side
             .profiles()
             .flat_map(|profile| &profile.losses)
             .filter(|loss| loss.code != "cut_short" || basis != Basis::Step);
-        reasons.extend(losses.next().map(|loss| {
-            Warning::new("lost_records", format!("{} has lost records: {}", side.name, loss.message))
+        reasons.extend(losses.next().map(|loss| match loss.code.as_str() {
+            "target_failed" => {
+                Warning::new("failed_run", format!("the program failed while {} was recorded.", side.name))
+            }
+            _ => Warning::new("lost_records", format!("{} has lost records: {}", side.name, loss.message)),
         }));
-        if side.meta.get("status").is_some_and(|status| status == "failed") {
-            reasons.push(Warning::new(
-                "failed_run",
-                format!("the program failed while {} was recorded.", side.name),
-            ));
-        }
     }
     if reasons.is_empty() {
         reasons.extend(other_clocks(pairs, config));
@@ -48,6 +48,13 @@ fn other_gpu(sides: [&Side; 2]) -> Option<Warning> {
     let list = |models: &BTreeSet<String>| models.iter().cloned().collect::<Vec<_>>().join(" and ");
     let message = format!("they ran on different GPUs: {} against {}.", list(&before), list(&after));
     (!before.is_empty() && !after.is_empty() && before != after).then(|| Warning::new("other_gpu", message))
+}
+
+fn other_ranks(sides: [&Side; 2]) -> Option<Warning> {
+    let counts: BTreeSet<usize> = sides.iter().flat_map(|side| &side.runs).map(Vec::len).collect();
+    let (fewest, most) = (counts.first()?, counts.last()?);
+    let message = format!("some runs have {most} ranks and others {fewest}. --rank compares one of them.");
+    (fewest != most).then(|| Warning::new("other_ranks", message))
 }
 
 fn other_kind(sides: [&Side; 2]) -> Option<Warning> {

@@ -4,7 +4,7 @@ use super::amounts::{Amount, Amounts};
 use super::config::Rule;
 use super::pair::Pair;
 use super::samples::is_beyond_spread;
-use super::{Check, Config};
+use super::{Basis, Check, Config, Side};
 use crate::analysis::mask::contains_text;
 use crate::model::Warning;
 use crate::units::{bytes, mean_count, percent, time};
@@ -31,7 +31,7 @@ fn budget(subject: &str, value: Option<f64>, limit: f64, show: impl Fn(f64) -> S
         }
         Some(value) => (false, format!("{subject} is {}, over its budget of {}", show(value), show(limit))),
         // A budget that silently checks nothing would pass for ever.
-        None => (false, format!("{subject} has a budget, but the recording does not measure it")),
+        None => (false, format!("{subject} has a budget, but is not among what was compared")),
     };
     Check { name: format!("{subject} budget"), passed, message }
 }
@@ -60,6 +60,25 @@ fn of_rule(
     by_threshold.into_iter().chain(rule.budget.map(|limit| budget(&subject, Some(after), limit.0, show_time)))
 }
 
+/// One slow rank holds up a job, and the mean over many would hide it.
+pub fn slowest_rank(sides: [&Side; 2], basis: Basis, config: &Config) -> Option<Check> {
+    let [before, after] = sides.map(|side| super::amounts::slowest_rank(side, basis, config));
+    let has_own_rules = config.kernel.iter().chain(&config.region).any(Rule::replaces_general_rule);
+    let is_slower = after.mean() > before.mean()
+        && config.has_moved(before.mean(), after.mean())
+        && is_beyond_spread(&before, &after);
+    let message = format!(
+        "kernel time on the slowest rank rose from {} to {}",
+        show_time(before.mean()),
+        show_time(after.mean())
+    );
+    (sides[1].runs[0].len() > 1 && is_slower && !has_own_rules).then(|| Check {
+        name: "slowest rank".to_owned(),
+        passed: false,
+        message,
+    })
+}
+
 pub fn check(pairs: &[Pair], after: &Amounts, config: &Config, warnings: &mut Vec<Warning>) -> Vec<Check> {
     let mut checks = Vec::new();
     let rules = config
@@ -79,6 +98,9 @@ pub fn check(pairs: &[Pair], after: &Amounts, config: &Config, warnings: &mut Ve
             (0..2).for_each(|side| sums[side].add(&samples[side], shares[side]));
         }
         match sums.each_ref().map(|sum| sum.mean()) {
+            [0.0, 0.0] if rule.budget.is_some() => {
+                checks.push(budget(&format!("{kind} {}", rule.name), None, 0.0, show_time))
+            }
             [0.0, 0.0] => warnings.push(Warning::new(
                 "unused_rule",
                 format!("The rule for the {kind} {:?} matches nothing.", rule.name),
@@ -111,7 +133,7 @@ pub fn check(pairs: &[Pair], after: &Amounts, config: &Config, warnings: &mut Ve
         limits.transfer_bytes.map(|limit| budget("the size of transfers", Some(copied), limit.0, show_bytes)),
     );
     checks.extend(limits.launches.map(|limit| {
-        budget("the number of launches", Some(after.launches().round()), limit as f64, mean_count)
+        budget("the number of launches", Some(after.launches(|_| 1.0).round()), limit as f64, mean_count)
     }));
     checks.extend(
         limits

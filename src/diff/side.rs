@@ -1,6 +1,6 @@
 //! One side of a comparison: the profiles of a session, a trace or a summary baseline.
 
-use super::Baseline;
+use super::{Baseline, Config};
 use crate::analysis::mask::Filter;
 use crate::analysis::profile::Profile;
 use crate::attribute::StepChoice;
@@ -8,7 +8,7 @@ use crate::error::problem;
 use crate::model::Warning;
 use crate::query::{Inquiry, Need, Selection};
 use crate::session;
-use crate::store::{Catalogue, Session};
+use crate::store::{Catalogue, SUMMARY_SUFFIX, Session};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -33,6 +33,22 @@ fn name_filter(selection: &Selection) -> Filter {
 impl Side {
     pub fn open(catalogue: &Catalogue, reference: &str, selection: &Selection) -> Result<Self> {
         let path = session::locate(catalogue, reference)?;
+        if let Some(summary) = catalogue
+            .path(reference, SUMMARY_SUFFIX)
+            .ok()
+            .filter(|summary| summary.exists() && *summary != path)
+            && Baseline::read(&summary)?.meta.get("created")
+                != session::resolve(catalogue, Some(reference))?.meta.get("created")
+        {
+            let hint = format!(
+                "Give the path of the one that you mean, or remove the session with `dbg gpu rm {reference}`."
+            );
+            return Err(problem(
+                "ambiguous_name",
+                format!("{} and {} are different recordings", path.display(), summary.display()),
+                hint,
+            ));
+        }
         match Baseline::is_at(&path) {
             true => Self::of_baseline(Baseline::read(&path)?, reference, selection),
             false => Self::of_session(&session::resolve(catalogue, Some(reference))?, selection),
@@ -105,6 +121,11 @@ impl Side {
 
     pub fn profiles(&self) -> impl Iterator<Item = &Profile> + Clone {
         self.runs.iter().flatten()
+    }
+
+    /// The rows to compare, by the command line and by `gate.toml`.
+    pub(super) fn names(&self, config: &Config) -> Filter {
+        Filter { ignore: [self.names.ignore.as_slice(), &config.ignore].concat(), ..self.names.clone() }
     }
 
     pub(super) fn first(&self) -> &Profile {

@@ -20,8 +20,16 @@ pub struct Warning {
 
 impl Warning {
     /// Codes of the warnings that mean that GPU work is missing from a layer.
-    const LOSSES: [&str; 5] =
-        ["dropped_records", "truncated", "invalid_timestamps", "lost_gpu_events", "cut_short"];
+    const LOSSES: [&str; 8] = [
+        "dropped_records",
+        "truncated",
+        "invalid_timestamps",
+        "lost_gpu_events",
+        "cut_short",
+        "target_failed",
+        "rank_missing",
+        "process_missing",
+    ];
 
     pub fn new(code: &str, message: impl Into<String>) -> Self {
         Self { code: code.to_owned(), message: message.into() }

@@ -77,7 +77,11 @@ pub fn layers(inquiry: &Inquiry) -> Result<Layers> {
     for failure in &session.failures {
         inquiry.warn(Warning::new(
             "phase_failed",
-            format!("The {} phase failed: {}", failure.phase, failure.error),
+            format!(
+                "The {} phase failed: {}",
+                failure.phase,
+                failure.error.lines().next().unwrap_or_default()
+            ),
         ));
     }
     Ok(Layers { layers, failures: session.failures.clone() })

@@ -149,6 +149,8 @@ impl Cupti {
             let ids: Vec<u32> = (1..MOST_CALLBACK_IDS).filter(is_traced).collect();
             cupti.traced.extend(ids.into_iter().map(|id| (switch, id)));
         }
+        // Memory in use during a window was mostly allocated before it.
+        (cupti.enable)(kind::MEMORY);
         (cupti.enable)(kind::DEVICE);
         Ok(cupti)
     }
@@ -157,9 +159,7 @@ impl Cupti {
         let switch = if is_on { self.enable } else { self.disable };
         checked("enabling kernel tracing", switch(kind::CONCURRENT_KERNEL))?;
         let whole_apis = [kind::RUNTIME, kind::DRIVER].into_iter().filter(|_| self.traced.is_empty());
-        for kind in
-            [kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET, kind::MEMORY].into_iter().chain(whole_apis)
-        {
+        for kind in [kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET].into_iter().chain(whole_apis) {
             switch(kind);
         }
         for (switch, id) in &self.traced {

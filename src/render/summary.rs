@@ -47,11 +47,7 @@ impl Summary {
             };
         }
         let (subject, wall_ns, busy_ns) = match &self.steps {
-            // A host that runs ahead finishes its steps sooner than the GPU does.
-            Some(steps) if steps.gpu_ns > steps.wall_ns => {
-                ("A step takes", judged.total_ns().max(steps.gpu_ns), steps.gpu_ns)
-            }
-            Some(steps) => ("A step takes", steps.wall_ns, steps.gpu_ns),
+            Some(steps) => ("A step takes", judged.pace_ns(steps), steps.gpu_ns),
             None if judged.start_up_ns > judged.total_ns() / 20 => {
                 ("After start-up, the run takes", judged.total_ns(), judged.busy_ns)
             }

@@ -97,9 +97,9 @@ impl Draft {
         self.writer.add_failure(failure)
     }
 
-    /// The first value given for a key stands.
+    /// The first value given for a key stands, but a failure anywhere fails the session.
     pub fn set_meta(&self, key: &str, value: &str) -> Result<()> {
-        self.writer.set_meta(key, value, false)
+        self.writer.set_meta(key, value, (key, value) == ("status", "failed"))
     }
 
     /// Marks the session as recorded on this machine, and not merely imported on it.

@@ -277,30 +277,61 @@ impl Reader {
     }
 
     #[inline]
-    fn one_work(&self, row: &mut Cursor, layer: &Layer) -> Result<Work> {
-        let (start, duration) = (row.ns()?, row.ns()?);
-        ensure!((0..crate::limits::WORK_NS).contains(&duration), "the duration {duration} is out of range");
-        Ok(Work {
-            start,
-            duration,
-            call: start.saturating_sub(row.ns()?),
-            call_ns: row.int()?,
-            thread: row.maybe_id(&layer.threads)?,
-            correlation: row.int()?,
-            variant: row.id(&layer.variants)?,
-            lane: row.id(&layer.lanes)?,
-            context: self.context(row, layer)?,
+    fn one_work(&self, row: &[Option<i64>], layer: &Layer) -> Option<Work> {
+        let &[start, duration, lead, call_ns, thread, correlation, variant, lane, context] = row else {
+            return None;
+        };
+        let time = |ns: Option<Ns>| ns.filter(|ns| rows::is_time(*ns));
+        Some(Work {
+            start: time(start)?,
+            duration: duration.filter(|ns| (0..crate::limits::WORK_NS).contains(ns))?,
+            call: time(start?.checked_sub(lead?))?,
+            call_ns: call_ns?.try_into().ok()?,
+            thread: thread.map_or(Some(None), |thread| layer.threads.id(thread).map(Some))?,
+            correlation: correlation?.try_into().ok()?,
+            variant: layer.variants.id(variant?)?,
+            lane: layer.lanes.id(lane?)?,
+            context: if self.is_current {
+                layer.derived.contexts.table.id(context?)?
+            } else {
+                ContextId::ROOT
+            },
             step: None,
         })
+    }
+
+    /// Hands over the work at these positions, all of which must be there.
+    fn scan_work(
+        &self,
+        db: &Connection,
+        layer: &Layer,
+        positions: std::ops::Range<usize>,
+        mut visit: impl FnMut(usize, Work),
+    ) -> Result<()> {
+        let columns =
+            ["start", "duration", "lead", "call_ns", "thread", "correlation", "variant", "lane", "context"];
+        let mut count = 0;
+        crate::sqlite::scan_integers(
+            db,
+            &columns,
+            "work WHERE id >= ?1 AND id < ?2 AND",
+            &rows::ids(self.id, &positions),
+            |row| {
+                ensure!(count < positions.len(), "a row of work stands twice");
+                visit(count, self.one_work(row, layer).context("a row of work is not valid")?);
+                count += 1;
+                Ok(())
+            },
+        )?;
+        ensure!(count == positions.len(), "rows of work are missing");
+        Ok(())
     }
 
     /// Each connection fills its share of the list.
     fn work(&self, connections: &mut [Connection], layer: &Layer) -> Result<Vec<Work>> {
         let count = self.count("work")?;
         let mut work = Vec::with_capacity(count);
-        rows::scan(&connections[0], "work", self.id, 0..count.min(1), |row| {
-            self.one_work(row, layer).map(|first| work.resize(count, first))
-        })?;
+        self.scan_work(&connections[0], layer, 0..count.min(1), |_, first| work.resize(count, first))?;
         let share = count.div_ceil(connections.len()).max(ROWS_PER_THREAD);
         std::thread::scope(|scope| {
             let shares = work.chunks_mut(share).zip(connections).enumerate();
@@ -308,11 +339,7 @@ impl Reader {
                 .map(|(at, (slots, db))| {
                     scope.spawn(move || {
                         let positions = at * share..at * share + slots.len();
-                        let mut slots = slots.iter_mut();
-                        rows::scan(db, "work", self.id, positions, |row| {
-                            *slots.next().context("a row stands twice")? = self.one_work(row, layer)?;
-                            Ok(())
-                        })
+                        self.scan_work(db, layer, positions, |at, work| slots[at] = work)
                     })
                 })
                 .collect();

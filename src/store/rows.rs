@@ -58,6 +58,16 @@ fn first_id(layer: i64) -> i64 {
     ((layer - 1) << 32) + 1
 }
 
+/// The first id of a layer's rows at these positions, and the one after the last.
+pub fn ids(layer: i64, positions: &Range<usize>) -> [i64; 2] {
+    [positions.start, positions.end].map(|at| first_id(layer) + at as i64)
+}
+
+/// Whether an import can have given this as a time or a duration.
+pub fn is_time(ns: Ns) -> bool {
+    ns.unsigned_abs() <= crate::limits::TIME_NS as u64 / 4 * 5
+}
+
 /// Appends a layer's rows, without their ids, to `table`. Returns how many there were.
 pub fn insert<'a, const N: usize>(
     db: &Connection,
@@ -126,10 +136,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn ns(&mut self) -> Result<Ns> {
         let ns: Ns = self.int()?;
-        anyhow::ensure!(
-            ns.unsigned_abs() <= crate::limits::TIME_NS as u64 / 4 * 5,
-            "the time {ns} is out of range"
-        );
+        anyhow::ensure!(is_time(ns), "the time {ns} is out of range");
         Ok(ns)
     }
 
@@ -177,7 +184,7 @@ pub fn scan(
     let mut read = || {
         let mut query =
             db.prepare(&format!("SELECT * FROM {table} WHERE id >= ?1 AND id < ?2 ORDER BY id"))?;
-        let mut rows = query.query([positions.start, positions.end].map(|at| first_id(layer) + at as i64))?;
+        let mut rows = query.query(ids(layer, &positions))?;
         let mut count = 0;
         while let Some(row) = rows.next()? {
             visit(&mut Cursor { row, at: 0 })?;

@@ -42,6 +42,7 @@ pub fn copy_kind(number: i64) -> CopyKind {
 impl GpuSide {
     /// The kernel of this name, which may be mangled and need not be UTF-8.
     pub fn kernel(&mut self, name: &[u8]) -> Result<KernelId> {
+        let name = if name.is_empty() { b"(unnamed kernel)" } else { name };
         if let Some(id) = self.kernel_ids.get(name) {
             return Ok(*id);
         }
@@ -112,7 +113,7 @@ impl GpuSide {
         });
     }
 
-    pub(super) fn finish(mut self, layer: &mut Layer) -> Anomalies {
+    pub(super) fn finish(self, layer: &mut Layer) -> Anomalies {
         // ROCm numbers its devices otherwise than it lists them. Where all are one model, that is the model.
         let first = self.known_devices.values().next();
         let model = first.filter(|first| self.known_devices.values().all(|other| other.name == first.name));

@@ -61,6 +61,16 @@ impl Export {
         Ok(Self { db: sqlite::open_untrusted(path)?, progress: progress.clone() })
     }
 
+    /// What to select for `wanted`: each column, or NULL where it is missing. `None` if the table is.
+    fn selection(&self, table: &str, wanted: &[&str]) -> Result<Option<Vec<String>>> {
+        let present = sqlite::columns(&self.db, table)?;
+        let column = |name: &&str| match present.iter().any(|column| column.eq_ignore_ascii_case(name)) {
+            true => format!("\"{name}\""),
+            false => "NULL".to_owned(),
+        };
+        Ok((!present.is_empty()).then(|| wanted.iter().map(column).collect()))
+    }
+
     /// Visits each row of `table`, if the export has it. Both arguments are this reader's own constants.
     pub fn scan(
         &self,
@@ -68,26 +78,35 @@ impl Export {
         wanted: &[&'static str],
         mut visit: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
-        let present = sqlite::columns(&self.db, table)?;
-        if present.is_empty() {
-            return Ok(());
-        }
-        let column = |name: &&str| match present.iter().any(|column| column.eq_ignore_ascii_case(name)) {
-            true => format!("\"{name}\""),
-            false => "NULL".to_owned(),
+        let Some(columns) = self.selection(table, wanted)? else { return Ok(()) };
+        let mut read = || {
+            let mut query = self.db.prepare(&format!("SELECT {} FROM {table}", columns.join(", ")))?;
+            let mut rows = query.raw_query();
+            while let Some(row) = rows.next()? {
+                visit(Row(row))?;
+            }
+            anyhow::Ok(())
         };
-        let sql = format!("SELECT {} FROM {table}", wanted.iter().map(column).collect::<Vec<_>>().join(", "));
-        let damaged = || format!("the export is damaged in its table {table}");
-        let mut query = self.db.prepare(&sql).with_context(damaged)?;
-        let (mut rows, mut count) = (query.raw_query(), 0_u64);
-        while let Some(row) = rows.next().with_context(damaged)? {
-            visit(Row(row))?;
+        read().with_context(|| format!("in its table {table}"))
+    }
+
+    /// Like `scan`, and faster, for the large tables, which hold only integers.
+    pub fn scan_integers(
+        &self,
+        table: &'static str,
+        wanted: &[&'static str],
+        mut visit: impl FnMut(&[Option<i64>]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(columns) = self.selection(table, wanted)? else { return Ok(()) };
+        let mut count = 0_u64;
+        let read = sqlite::scan_integers(&self.db, &columns, &format!("{table} WHERE"), &[], |row| {
             count += 1;
             if count.is_multiple_of(ROWS_PER_REPORT) {
                 self.progress.advance(ROWS_PER_REPORT * ROW_BYTES);
             }
-        }
-        Ok(())
+            visit(row)
+        });
+        read.with_context(|| format!("in its table {table}"))
     }
 
     pub fn string(&self, id: Option<i64>) -> Result<Option<Vec<u8>>> {

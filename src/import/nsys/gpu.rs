@@ -21,13 +21,13 @@ fn read_table<const N: usize>(
     mut describe: impl FnMut(&mut GpuSide, [Option<i64>; N]) -> Result<Activity>,
 ) -> Result<()> {
     let mut variants: FxHashMap<[Option<i64>; N], VariantId> = FxHashMap::default();
-    export.scan(table, &[&COMMON[..], &own].concat(), |row| {
-        let [start, end, process, device, stream, correlation] = row.ints();
+    export.scan_integers(table, &[&COMMON[..], &own].concat(), |row| {
+        let [start, end, process, device, stream, correlation] = std::array::from_fn(|column| row[column]);
         let (start, duration) = interval(start, end);
         if !gpu.accepts(start, if end == Some(0) { -1 } else { duration }) {
             return Ok(());
         }
-        let values = std::array::from_fn(|column| row.int(COMMON.len() + column));
+        let values = std::array::from_fn(|column| row[COMMON.len() + column]);
         let variant = match variants.get(&values) {
             Some(variant) => *variant,
             None => {
@@ -49,7 +49,7 @@ fn kernel(
     let mangled = export.string(mangled)?;
     let name = match export.string(demangled)?.or_else(|| mangled.clone()) {
         Some(name) => name,
-        None => export.string(short)?.unwrap_or_else(|| b"(unnamed kernel)".to_vec()),
+        None => export.string(short)?.unwrap_or_default(),
     };
     let kernel = gpu.kernel(&name)?;
     if let Some(mangled) = mangled {

@@ -17,11 +17,11 @@ pub fn read(export: &Export, host: &mut HostSide) -> Result<()> {
 
 fn read_calls(export: &Export, host: &mut HostSide) -> Result<()> {
     let mut seen: FxHashMap<[Option<i64>; 2], (Api, ThreadId)> = FxHashMap::default();
-    export.scan(
+    export.scan_integers(
         "CUPTI_ACTIVITY_KIND_RUNTIME",
         &["start", "end", "globalTid", "correlationId", "nameId"],
         |row| {
-            let [start, end, thread, correlation, name] = row.ints();
+            let [start, end, thread, correlation, name] = std::array::from_fn(|column| row[column]);
             let (api, thread) = match seen.get(&[name, thread]) {
                 Some(known) => *known,
                 None => {
