@@ -13,9 +13,10 @@ const COUNTERS: &str = r#""ID","Process ID","Kernel Name","Section Name","Metric
 "0","1","hot(float *)","GPU Speed Of Light Throughput","Compute (SM) Throughput","%","90"
 "0","1","hot(float *)","GPU Speed Of Light Throughput","Memory Throughput","%","20"
 "#;
-/// The first step is warm-up: it has an extra launch. Each later one launches `hot` twice.
-const STEPS: &str = "init ns=1 kernel=rare push=step kernel=extra ns=900000 kernel=_Z3hotPf kernel=_Z3hotPf pop \
-                     [=5 push=step kernel=_Z3hotPf kernel=_Z3hotPf sleep=2 pop ]";
+/// Each step launches `hot` twice, and the first, which is warm-up, another kernel too. The made-up
+/// kernels are so long that no delay on the host changes which steps are steady.
+const STEPS: &str = "init ns=1 kernel=rare push=step kernel=extra ns=900000000 kernel=_Z3hotPf kernel=_Z3hotPf pop \
+                     [=5 push=step kernel=_Z3hotPf kernel=_Z3hotPf pop ]";
 
 fn with_ncu(machine: Machine) -> Machine {
     machine.sandbox.write("counters.csv", COUNTERS);
