@@ -4,6 +4,7 @@
 pub mod findings;
 pub mod gaps;
 mod host_index;
+pub mod judged;
 pub mod mask;
 pub mod memory;
 pub mod overview;
@@ -20,15 +21,16 @@ use profile::Profile;
 /// the [`Digest`]. Raise it when any of them changes. Older sessions are then derived anew on reading.
 pub const DERIVED_VERSION: u32 = 1;
 
+/// What a session stores of a layer, without filters.
 pub struct Digest {
     pub overview: Overview,
     pub profile: Profile,
 }
 
 impl Digest {
-    pub fn of(layer: &Layer, filter: &Filter) -> Self {
-        let mask = Mask::new(layer, filter);
+    pub fn of(layer: &Layer) -> Self {
+        let mask = Mask::new(layer, &Filter::default());
         let overview = Overview::of(layer, &mask);
-        Self { profile: Profile::of(layer, &mask, &overview), overview }
+        Self { profile: Profile::with(layer, &mask, &overview.judged), overview }
     }
 }

@@ -1,79 +1,15 @@
 //! Everything in the summary that takes a pass over the events.
 
 use super::findings::{self, Finding, Idle};
-use super::gaps::{self, Cause};
+use super::judged::{Judged, StepSummary};
 use super::mask::Mask;
 use super::phases::{Phase, phases};
 use super::split::{Split, splits};
 use crate::model::*;
-use crate::stats::median_ns;
 use serde::{Deserialize, Serialize};
 
 /// The summary shows a screenful, and a million numbered regions must not swell every session.
 const MOST_PHASES: usize = 100;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StepSummary {
-    pub region: Option<String>,
-    /// Per process.
-    pub count: usize,
-    pub steady: usize,
-    /// The median GPU busy time of a steady step.
-    pub gpu_ns: Ns,
-    /// The median length of a steady step.
-    pub wall_ns: Ns,
-}
-
-impl StepSummary {
-    pub fn of(steps: &Steps) -> Option<Self> {
-        Some(Self {
-            region: steps.region.clone(),
-            count: steps.by_process().map(<[Step]>::len).max()?,
-            steady: steps.by_process().map(|own| own.iter().filter(|step| step.steady).count()).max()?,
-            gpu_ns: median_ns(steps.steady().map(|step| step.gpu_ns))?,
-            wall_ns: median_ns(steps.steady().map(Step::wall_ns))?,
-        })
-    }
-}
-
-/// The time that is judged: of an average steady step on an average device or, without steps, of
-/// the run after its start-up.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Judged {
-    pub per_step: bool,
-    /// What sums over the layer were divided by.
-    pub units: f64,
-    pub busy_ns: Ns,
-    pub compute_ns: Ns,
-    pub exposed_comm_ns: Ns,
-    pub exposed_copy_ns: Ns,
-    /// The time of all collectives, exposed or not.
-    pub comm_ns: Ns,
-    pub idle_ns: Ns,
-    /// The part of the idle time that follows a sync.
-    pub sync_idle_ns: Ns,
-    /// The part of the idle time in which work was queued, and waited for another stream or device.
-    #[serde(default)]
-    pub queued_idle_ns: Ns,
-    /// Idle time before the first kernel and while code was loaded, which is left out.
-    pub start_up_ns: Ns,
-}
-
-impl Judged {
-    pub fn total_ns(&self) -> Ns {
-        self.busy_ns + self.idle_ns
-    }
-
-    /// How long a step takes. A host that runs ahead finishes its own part sooner than the GPU does.
-    pub fn pace_ns(&self, steps: &StepSummary) -> Ns {
-        if steps.gpu_ns > steps.wall_ns { self.total_ns().max(steps.gpu_ns) } else { steps.wall_ns }
-    }
-
-    /// A sum over the layer, as a mean per unit.
-    pub fn mean(&self, ns: Ns) -> Ns {
-        (ns as f64 / self.units).round() as Ns
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Overview {
@@ -91,46 +27,13 @@ impl Overview {
         let mask = selected.judged(layer);
         let judged_splits = splits(layer, &mask);
         let steps = layer.derived.steps.as_ref().filter(|_| mask.steady);
-        let devices = judged_splits.len().max(1) as f64;
-        let units = steps.map_or(devices, |steps| {
-            steps.steady().count() as f64 * (devices / steps.by_process().count() as f64).max(1.0)
-        });
-
-        let mut idle = Idle::new(layer);
-        let mut idle_at = layer.derived.contexts.table.map(|_| 0);
-        let (mut sync_idle_ns, mut queued_idle_ns, mut start_up_ns) = (0, 0, 0);
-        gaps::for_each(layer, &mask, |gap| {
-            if gap.cause == Cause::StartUp && !mask.steady {
-                start_up_ns += gap.duration();
-                return;
-            }
+        let (mut idle, mut idle_at) = (Idle::new(layer), layer.derived.contexts.table.map(|_| 0));
+        let judged = Judged::of(layer, &mask, &judged_splits, |gap| {
             idle_at[gap.context] += gap.duration();
-            sync_idle_ns += if gap.sync.is_some() { gap.duration() } else { 0 };
-            queued_idle_ns += if gap.cause == Cause::Dependency { gap.duration() } else { 0 };
-            idle.add(&gap);
+            idle.add(gap);
         });
 
-        let mut judged = Judged { per_step: mask.steady, units, ..Judged::default() };
-        let is_comm = |tally: &&Tally| layer.class_of(tally.variant) == Some(Class::Comm);
-        let sum = |part: fn(&Split) -> Ns| judged.mean(judged_splits.iter().map(part).sum());
-        judged = Judged {
-            busy_ns: sum(|split| split.busy_ns),
-            compute_ns: sum(|split| split.compute_ns),
-            exposed_comm_ns: sum(|split| split.exposed_comm_ns),
-            exposed_copy_ns: sum(|split| split.exposed_copy_ns),
-            comm_ns: judged.mean(mask.tallies(layer).filter(is_comm).map(|tally| tally.total_ns).sum()),
-            idle_ns: judged.mean(idle_at.rows().iter().sum()),
-            sync_idle_ns: judged.mean(sync_idle_ns),
-            queued_idle_ns: judged.mean(queued_idle_ns),
-            start_up_ns: judged.mean(start_up_ns),
-            ..judged
-        };
-        if layer.events.work.is_empty() {
-            judged.busy_ns = mask.tallies(layer).map(|tally| tally.total_ns).sum();
-            judged.compute_ns = judged.busy_ns;
-        }
-
-        let mut phases = phases(layer, &mask, &idle_at, units);
+        let mut phases = phases(layer, &mask, &idle_at, judged.units);
         if let Some(least) = crate::stats::sorted(phases.iter().map(|p| (p.gpu_ns + p.idle_ns) as f64))
             .iter()
             .nth_back(MOST_PHASES)

@@ -1,10 +1,11 @@
 //! What the gate compares: a run boiled down to a row per kernel and kind of copy. A summary
 //! baseline is this and nothing else, so it gives the same verdicts as its session.
 
+use super::judged::{Judged, StepSummary};
 use super::mask::Mask;
 use super::memory;
-use super::overview::{Overview, StepSummary};
 use super::phases::{group_names, step_labels};
+use super::split::splits;
 use crate::model::*;
 use crate::stats::{median, quantile, sorted, trimmed_mean};
 use rustc_hash::FxHashMap;
@@ -200,8 +201,13 @@ fn median_launches(layer: &Layer, mask: &Mask) -> Measures {
 }
 
 impl Profile {
-    pub fn of(layer: &Layer, mask: &Mask, overview: &Overview) -> Self {
-        let judged = &overview.judged;
+    pub fn of(layer: &Layer, selected: &Mask) -> Self {
+        let mask = selected.judged(layer);
+        Self::with(layer, selected, &Judged::of(layer, &mask, &splits(layer, &mask), |_| {}))
+    }
+
+    pub(super) fn with(layer: &Layer, mask: &Mask, judged: &Judged) -> Self {
+        let summary = layer.derived.steps.as_ref().filter(|_| judged.per_step).and_then(StepSummary::of);
         let host = |wall_ns: Ns, syncs: Vec<f64>| HostMeasures {
             wall_ns: wall_ns as f64,
             idle_ns: judged.idle_ns as f64,
@@ -209,7 +215,7 @@ impl Profile {
             fewest_syncs: quantile(&sorted(syncs.iter().copied()), 0.1).unwrap_or(0.0),
             syncs: median(syncs).unwrap_or(0.0),
         };
-        let per_step = layer.derived.steps.as_ref().zip(overview.steps.as_ref()).map(|(steps, summary)| {
+        let per_step = layer.derived.steps.as_ref().zip(summary.as_ref()).map(|(steps, summary)| {
             let mask = mask.judged(layer);
             let mut syncs = steps.list.map(|_| 0.0);
             for call in mask.calls(layer).filter(|call| call.kind.is_sync()) {
@@ -238,7 +244,7 @@ impl Profile {
             host_inflated: layer.info.host_inflated,
             losses: layer.info.warnings.iter().filter(|warning| warning.is_loss()).cloned().collect(),
             peak_bytes: memory::usage(layer, mask).peak.map(|peak| peak.0).filter(|_| !is_bench),
-            steps: overview.steps.clone(),
+            steps: summary,
             per_step,
             total,
         }

@@ -3,7 +3,7 @@
 use super::Side;
 use super::pair::Pair;
 use super::samples::{Confidence, Samples, interval};
-use crate::analysis::overview::StepSummary;
+use crate::analysis::judged::StepSummary;
 use crate::model::{Ns, Source, Warning, worded_enum};
 use crate::units::{share, signed_time, time};
 use serde::Serialize;

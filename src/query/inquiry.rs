@@ -1,8 +1,9 @@
 //! One question to one session: picks the layers that can answer it, and gathers its warnings.
 
 use super::Listing;
+use crate::analysis::judged::StepSummary;
 use crate::analysis::mask::{Filter, Mask};
-use crate::analysis::overview::{Overview, StepSummary};
+use crate::analysis::overview::Overview;
 use crate::analysis::profile::Profile;
 use crate::attribute::{self, StepChoice};
 use crate::error::problem;
@@ -292,7 +293,7 @@ impl<'a> Inquiry<'a> {
         if self.is_unfiltered(true) {
             return self.session.profile(stored);
         }
-        Ok(crate::analysis::Digest::of(&self.load_one(stored, Depth::Events)?, &self.selection.filter)
-            .profile)
+        let layer = self.load_one(stored, Depth::Events)?;
+        Ok(Profile::of(&layer, &Mask::new(&layer, &self.selection.filter)))
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{Data, Inquiry, Listing, Need};
 use crate::analysis::findings::{self, Finding};
-use crate::analysis::overview::{Judged, Overview, StepSummary};
+use crate::analysis::judged::{Judged, StepSummary};
+use crate::analysis::overview::Overview;
 use crate::store::Depth;
 use anyhow::Result;
 use serde::Serialize;

@@ -3,7 +3,7 @@
 use super::suggest::{all_findings, slowest};
 use super::{Inquiry, Listing, Need, kernels, layers};
 use crate::analysis::findings::Finding;
-use crate::analysis::overview::{Judged, StepSummary};
+use crate::analysis::judged::{Judged, StepSummary};
 use crate::analysis::phases::Phase;
 use crate::analysis::split::Split;
 use crate::model::*;

@@ -3,7 +3,7 @@
 use super::page::Block;
 use super::{Page, Records, Report, records};
 use crate::analysis::findings::{Code, Finding};
-use crate::analysis::overview::StepSummary;
+use crate::analysis::judged::StepSummary;
 use crate::query::Listing;
 use crate::query::suggest::Suggestions;
 use crate::units::{counted, percent, time};

@@ -3,6 +3,7 @@
 mod catalogue;
 mod load;
 mod migrate;
+mod reader;
 mod rows;
 mod session;
 mod write;

@@ -2,7 +2,6 @@
 
 use super::rows::{self, Cell, id, int, json, maybe, text};
 use super::{APPLICATION_ID, FORMAT_VERSION, SCHEMA, Session, VIEWS};
-use crate::analysis::mask::Filter;
 use crate::analysis::{DERIVED_VERSION, Digest};
 use crate::error::joined;
 use crate::model::*;
@@ -65,7 +64,7 @@ impl Writer {
         self.layers.push(layer.info.clone());
         let mut out = LayerWriter { db: &self.db, id: self.layers.len() as i64, counts: BTreeMap::new() };
         let written: Result<()> = std::thread::scope(|scope| {
-            let digest = scope.spawn(|| Digest::of(layer, &Filter::default()));
+            let digest = scope.spawn(|| Digest::of(layer));
             out.db.execute(
                 "INSERT INTO layer VALUES (?1, ?2, ?3)",
                 (out.id, json(&layer.info), DERIVED_VERSION),

@@ -3,8 +3,8 @@
 
 use super::place::{Place, Regions};
 use super::{Case, Code, Finding};
+use crate::analysis::judged::Judged;
 use crate::analysis::mask::Mask;
-use crate::analysis::overview::Judged;
 use crate::model::*;
 use crate::units::{self, percent};
 use serde::Serialize;

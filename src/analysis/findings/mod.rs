@@ -14,8 +14,8 @@ pub use idle::Idle;
 pub use kernels::{chain_text, chains};
 pub use ranks::from_ranks;
 
+use super::judged::Judged;
 use super::mask::Mask;
-use super::overview::Judged;
 use crate::model::{Layer, Ns, worded_enum};
 use crate::units;
 use place::Place;

@@ -1,7 +1,7 @@
 //! `steps`: each step's length and GPU work. `warmup`: what the first steps, and each kernel's first
 //! launch, cost beyond the later ones.
 
-use crate::analysis::overview::StepSummary;
+use crate::analysis::judged::StepSummary;
 use crate::analysis::split::Union;
 use crate::error::problem;
 use crate::model::*;

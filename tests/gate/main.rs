@@ -1,0 +1,137 @@
+//! `diff`, on made-up programs whose verdicts can be worked out on paper.
+#![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod ci;
+#[path = "../common/mod.rs"]
+mod common;
+mod refusals;
+mod rule;
+
+use common::{Sandbox, Trace, column, row};
+use serde_json::{Value, json};
+
+/// A step uploads, runs its kernels one after another, and waits. Times are microseconds; a step has 1000 of GPU work.
+#[derive(Clone)]
+struct Program {
+    steps: u32,
+    /// Each with its region and its time.
+    kernels: Vec<(&'static str, &'static str, f64)>,
+    /// The route, the bytes and the time.
+    upload: (&'static str, u64, f64),
+    /// Further syncs, with 30 us of idle time after each.
+    syncs: u32,
+    host_us: f64,
+    peak_mib: i64,
+    gpu: &'static str,
+    has_operators: bool,
+}
+
+fn usual() -> Program {
+    Program {
+        steps: 10,
+        kernels: vec![
+            ("gemm_64", "forward", 500.0),
+            ("mixed", "forward", 10.0),
+            ("mixed", "forward", 10.0),
+            ("mixed", "backward", 280.0),
+            ("norm", "backward", 146.0),
+            ("tiny", "backward", 4.0),
+        ],
+        upload: ("HtoD (Pinned -> Device)", 1 << 20, 50.0),
+        syncs: 0,
+        host_us: 50.0,
+        peak_mib: 100,
+        gpu: "Test GPU",
+        has_operators: false,
+    }
+}
+
+fn changed(change: impl FnOnce(&mut Program)) -> Program {
+    let mut program = usual();
+    change(&mut program);
+    program
+}
+
+impl Program {
+    fn trace(&self) -> Trace {
+        let (mut trace, mut now) = (Trace::new(), 0.0);
+        trace.gpu = self.gpu.to_owned();
+        trace.memory(0.0, 1, self.peak_mib << 20);
+        for step in 0..self.steps {
+            let begin = now;
+            now += self.host_us;
+            trace.copy(self.upload.0, self.upload.1, now, now + 2.0, self.upload.2);
+            let mut free = now + 2.0 + self.upload.2;
+            for (at, (name, region, us)) in self.kernels.iter().enumerate() {
+                now += 3.0;
+                if (at as u32) < self.syncs {
+                    trace.call("cudaStreamSynchronize", now, free - now + 1.0);
+                    (now, free) = (free + 28.0, free + 30.0);
+                }
+                let us = us * if step == 0 { 3.0 } else { 1.0 };
+                trace.region(region, now, 2.0).kernel(name, now, free, us);
+                if self.has_operators {
+                    trace.op(&format!("op{at}"), now, 1.5);
+                }
+                free += us;
+            }
+            trace.call("cudaDeviceSynchronize", now + 3.0, free - now - 2.0).region(
+                "step",
+                begin,
+                free + 2.0 - begin,
+            );
+            now = free + 2.0;
+        }
+        trace
+    }
+}
+
+fn sides(base: &Program, new: &Program) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.json", base.trace().json());
+    sandbox.write("new.json", new.trace().json());
+    sandbox
+}
+
+#[track_caller]
+fn diff_in(sandbox: &Sandbox, words: &str, verdict: &str) -> Value {
+    let status = match verdict {
+        "regressed" => 1,
+        "inconclusive" => 3,
+        _ => 0,
+    };
+    let diff = sandbox.run(&format!("diff {words} --json")).exits(status).json();
+    assert_eq!(diff["verdict"], verdict, "{}", diff["message"]);
+    diff
+}
+
+#[track_caller]
+fn against_usual(change: impl FnOnce(&mut Program), flags: &str, verdict: &str) -> Value {
+    diff_in(&sides(&usual(), &changed(change)), &format!("base.json new.json {flags}"), verdict)
+}
+
+fn first_cause(diff: &Value) -> (&str, &str, i64) {
+    let cause = &diff["causes"][0];
+    (cause["kind"].as_str().unwrap(), cause["name"].as_str().unwrap(), cause["delta_ns"].as_i64().unwrap())
+}
+
+/// `steps` steps of one kernel of `gemm_us(step)`, with an optimizer of `optimizer_us` between every fourth and the next.
+fn accumulating(steps: u32, optimizer_us: f64, gemm_us: fn(u32) -> f64) -> Trace {
+    let mut trace = Trace::new();
+    for step in 0..steps {
+        let start = 5000.0 * f64::from(step);
+        trace.region("step", start, 3000.0).kernel("gemm", start + 1.0, start + 2.0, gemm_us(step));
+        if step % 4 == 3 {
+            trace.kernel("optimizer", start + 3500.0, start + 3502.0, optimizer_us);
+        }
+    }
+    trace
+}
+
+#[track_caller]
+fn diff_of(base: &Trace, new: &Trace, flags: &str, verdict: &str) -> Value {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.json", base.json());
+    sandbox.write("new.json", new.json());
+    diff_in(&sandbox, &format!("base.json new.json {flags}"), verdict)
+}

@@ -1,0 +1,56 @@
+//! What cannot be compared.
+
+use super::*;
+
+#[test]
+fn what_cannot_be_compared_is_refused_with_its_reason_unless_forced() {
+    let reason = |diff: Value| diff["reasons"][0]["code"].clone();
+    assert_eq!(reason(against_usual(|program| program.gpu = "Other GPU", "", "inconclusive")), "other_gpu");
+    against_usual(|program| program.gpu = "Other GPU", "--force", "unchanged");
+    assert_eq!(
+        reason(against_usual(|program| program.kernels = vec![("fft", "solve", 900.0)], "", "inconclusive")),
+        "other_program"
+    );
+
+    let five = |factor: f64| {
+        changed(|program| {
+            program.kernels = ["a", "b", "c", "d", "e"].map(|name| (name, "forward", 200.0 * factor)).into()
+        })
+    };
+    let sandbox = sides(&five(1.0), &five(1.04));
+    assert_eq!(reason(diff_in(&sandbox, "base.json new.json", "inconclusive")), "other_clocks");
+    diff_in(&sandbox, "base.json new.json --force", "regressed");
+    // The same move with larger grids is a larger problem.
+    sandbox.write("new.json", five(1.04).trace().json().replace("[1000,1,1]", "[1040,1,1]"));
+    diff_in(&sandbox, "base.json new.json", "regressed");
+
+    let whole = five(1.0).trace().json();
+    sandbox.write("new.json", &whole[..whole.len() * 9 / 10]);
+    assert_eq!(reason(diff_in(&sandbox, "base.json new.json", "inconclusive")), "lost_records");
+    sandbox.copy("examples/traces/clinic.sqlite.gz").copy("tests/data/formats/clinic-details.csv");
+    assert_eq!(
+        reason(diff_in(&sandbox, "clinic.sqlite.gz clinic-details.csv", "inconclusive")),
+        "other_source"
+    );
+}
+
+#[test]
+fn an_empty_or_missing_side_is_an_error() {
+    let sandbox = sides(&usual(), &changed(|program| program.kernels.clear()));
+    let errors = ["base.json new.json", "base.json absent", "base.json base.json --focus nothing", ""]
+        .map(|words| sandbox.error(&format!("diff {words} --force")));
+    assert_eq!(errors, ["no_kernels", "no_session", "no_data", "no_session"]);
+}
+
+#[test]
+fn one_slow_rank_of_many_is_a_regression_and_a_missing_one_is_refused() {
+    let sandbox = Sandbox::new();
+    for (side, ranks, first_us) in [("base", 16, 500.0), ("new", 16, 560.0), ("fewer", 2, 500.0)] {
+        for rank in 0..ranks {
+            let program = changed(|program| program.kernels[0].2 = if rank == 0 { first_us } else { 500.0 });
+            sandbox.write(&format!("{side}/rank{rank}.json"), program.trace().json());
+        }
+    }
+    assert_eq!(diff_in(&sandbox, "base new", "regressed")["checks"][0]["name"], "slowest rank");
+    assert_eq!(diff_in(&sandbox, "base fewer", "inconclusive")["reasons"][0]["code"], "other_ranks");
+}

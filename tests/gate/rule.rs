@@ -1,0 +1,200 @@
+//! What counts as a regression, and how it is explained.
+
+use super::*;
+
+#[test]
+fn one_kernel_slowed_by_three_percent_fails_and_is_named_with_its_region() {
+    let diff = against_usual(|program| program.kernels[0].2 = 515.0, "", "regressed");
+    assert_eq!(
+        (first_cause(&diff), &diff["causes"][0]["region"]),
+        (("kernel", "gemm_64", 15_000), &json!("forward"))
+    );
+    assert_eq!(
+        diff["message"],
+        "REGRESSED: GPU work per step rose 1.5%, from 1.00 ms to 1.01 ms (forward +15.0 us)."
+    );
+    against_usual(|program| program.kernels[0].2 = 515.0, "--threshold 5", "unchanged");
+    against_usual(|program| program.kernels[0].2 = 515.0, "--ignore gemm", "unchanged");
+    against_usual(|program| program.kernels[0].2 = 515.0, "--region backward", "unchanged");
+    against_usual(|program| program.kernels[0].2 = 485.0, "", "improved");
+}
+
+#[test]
+fn run_length_host_time_copy_speed_and_a_tiny_kernel_raise_no_alarm() {
+    let diff = against_usual(
+        |program| {
+            (program.steps, program.host_us, program.upload.2, program.kernels[5].2) = (37, 900.0, 90.0, 8.0)
+        },
+        "",
+        "unchanged",
+    );
+    assert_eq!((&diff["causes"], &diff["step"]["delta_ns"]), (&json!([]), &json!(894_000)));
+}
+
+#[test]
+fn one_preempted_launch_raises_no_alarm() {
+    let (sandbox, mut trace) = (sides(&usual(), &usual()), usual().trace());
+    trace.events.iter_mut().filter(|event| event["name"] == "norm").nth(5).unwrap()["dur"] = json!(900.0);
+    sandbox.write("new.json", trace.json());
+    diff_in(&sandbox, "base.json new.json", "unchanged");
+}
+
+#[test]
+fn a_change_in_one_problem_size_is_not_hidden_by_the_others() {
+    assert_eq!(
+        first_cause(&against_usual(|program| program.kernels[3].2 = 308.0, "", "regressed")),
+        ("kernel", "mixed", 28_000)
+    );
+}
+
+#[test]
+fn the_verdict_is_the_net_and_the_rows_add_up_with_new_and_vanished_kernels() {
+    let swap = |us: f64| {
+        move |program: &mut Program| drop(program.kernels.splice(4..5, [("part", "backward", us); 2]))
+    };
+    against_usual(swap(73.0), "", "unchanged");
+    let diff = against_usual(swap(100.0), "", "regressed");
+    assert_eq!(
+        column(&diff["causes"], "name"),
+        json!(["part", "norm", "3 other kernels", "other copies and memsets", "other idle time (host)"])
+    );
+    assert_eq!(column(&diff["causes"], "delta_ns"), json!([200_000, -146_000, 0, 0, 0]));
+    assert_eq!(
+        (&diff["gpu"]["delta_ns"], &diff["causes"][0]["fate"], &diff["causes"][1]["fate"]),
+        (&json!(54_000), &json!("new"), &json!("gone"))
+    );
+}
+
+#[test]
+fn many_small_moves_count_as_a_whole() {
+    let many = |factor: f64| {
+        changed(|program| {
+            let name = |at: usize| &*format!("k{at}").leak();
+            program.kernels = (0..100)
+                .map(|at| (name(at), "forward", 10.0 * if at % 2 == 0 { factor } else { 1.0 }))
+                .collect();
+        })
+    };
+    let diff = diff_in(&sides(&many(1.0), &many(1.1)), "base.json new.json", "regressed");
+    assert_eq!((first_cause(&diff).2, &diff["gpu"]["delta_ns"]), (1000, &json!(50_000)));
+}
+
+#[test]
+fn a_renamed_kernel_reads_as_one_change_by_position_or_by_operator() {
+    for has_operators in [false, true] {
+        let base = Program { has_operators, ..usual() };
+        let mut new = base.clone();
+        new.kernels[0] = ("nvjet_128", "forward", 560.0);
+        let diff = diff_in(&sides(&base, &new), "base.json new.json", "regressed");
+        assert_eq!(
+            (first_cause(&diff), &diff["causes"][0]["renamed_from"]),
+            (("kernel", "nvjet_128", 60_000), &json!("gemm_64"))
+        );
+        assert!(!has_operators || row(&diff["ops"], "name", "op0")["delta_ns"] == 60_000);
+    }
+}
+
+#[test]
+fn copy_time_counts_when_the_bytes_or_the_pinning_changed() {
+    let diff =
+        against_usual(|program| (program.upload.1, program.upload.2) = (2 << 20, 100.0), "", "regressed");
+    assert_eq!(first_cause(&diff), ("transfer", "memcpy H2D pinned", 50_000));
+    let diff = against_usual(
+        |program| (program.upload.0, program.upload.2) = ("HtoD (Pageable -> Device)", 200.0),
+        "",
+        "regressed",
+    );
+    assert_eq!(first_cause(&diff), ("transfer", "memcpy H2D pageable", 150_000));
+}
+
+#[test]
+fn more_syncs_with_more_idle_time_and_more_peak_memory_are_regressions() {
+    assert_eq!(
+        first_cause(&against_usual(|program| program.syncs = 3, "", "regressed")),
+        ("sync", "idle after syncs", 90_000)
+    );
+    diff_in(&sides(&changed(|program| program.syncs = 3), &usual()), "base.json new.json", "improved");
+    let diff = against_usual(|program| program.peak_mib = 110, "", "regressed");
+    assert_eq!(diff["message"], "REGRESSED: peak memory rose from 100 MiB to 110 MiB.");
+}
+
+#[test]
+fn host_time_is_not_compared_where_only_one_side_recorded_operators() {
+    let diff = against_usual(|program| (program.has_operators, program.syncs) = (true, 3), "", "unchanged");
+    assert_eq!(column(&diff["warnings"], "code"), json!(["host_not_compared"]));
+}
+
+/// Sessions `a` and `b` with a run for each value.
+fn repeated(values: [[f64; 3]; 2], set: fn(&mut Program, f64)) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for (name, values) in ["a", "b"].into_iter().zip(values) {
+        values.iter().enumerate().for_each(|(run, value)| {
+            sandbox.write(&format!("{run}.json"), changed(|program| set(program, *value)).trace().json())
+        });
+        sandbox.ok(&format!("import --runs 0.json 1.json 2.json --save {name}"));
+    }
+    sandbox
+}
+
+#[test]
+fn repeats_give_intervals_confirm_step_time_and_excuse_a_noisy_kernel() {
+    let host: fn(&mut Program, f64) = |program, us| program.host_us = us;
+    let diff = diff_in(&repeated([[49.0, 50.0, 51.0], [349.0, 350.0, 351.0]], host), "a b", "regressed");
+    assert_eq!(
+        (first_cause(&diff), &diff["step"]["interval_ns"]),
+        (("idle", "other idle time (host)", 300_000), &json!([297_733, 302_267]))
+    );
+    diff_in(&repeated([[50.0, 400.0, 200.0], [450.0, 900.0, 410.0]], host), "a b", "unchanged");
+    diff_in(
+        &repeated([[480.0, 500.0, 520.0], [490.0, 515.0, 540.0]], |program, us| program.kernels[0].2 = us),
+        "a b",
+        "unchanged",
+    );
+}
+
+#[test]
+fn real_training_runs_name_a_spelled_out_gelu_and_a_hidden_sync() {
+    let sandbox = Sandbox::new();
+    ["train", "train-slow-gelu", "train-hidden-sync"].iter().for_each(|name| {
+        sandbox.copy(&format!("examples/traces/{name}.sqlite.gz"));
+    });
+    assert_eq!(
+        diff_in(&sandbox, "train.sqlite.gz train-slow-gelu.sqlite.gz", "regressed")["causes"][0]["short_name"],
+        "elementwise mul bf16"
+    );
+    assert_eq!(
+        diff_in(&sandbox, "train.sqlite.gz train-hidden-sync.sqlite.gz", "regressed")["causes"][0]["after_count"],
+        53.0
+    );
+}
+
+#[test]
+fn work_in_every_fourth_step_is_judged_whatever_the_length_of_the_run() {
+    let base = accumulating(21, 400.0, |_| 500.0);
+    assert_eq!(
+        first_cause(&diff_of(&base, &accumulating(21, 440.0, |_| 500.0), "", "regressed")).1,
+        "optimizer"
+    );
+    diff_of(&base, &accumulating(24, 400.0, |_| 500.0), "", "unchanged");
+    let now_and_then = accumulating(21, 400.0, |step| if step % 5 == 2 { 2000.0 } else { 500.0 });
+    assert_eq!(first_cause(&diff_of(&base, &now_and_then, "", "regressed")).1, "gemm");
+}
+
+#[test]
+fn a_change_outside_the_steps_is_a_warning_and_a_filter_can_judge_it() {
+    let [base, new] = [1000.0, 2000.0]
+        .map(|us| accumulating(21, 400.0, |_| 500.0).kernel("prefill", -4000.0, -3990.0, us).clone());
+    assert_eq!(column(&diff_of(&base, &new, "", "unchanged")["warnings"], "code"), json!(["outside_steps"]));
+    assert_eq!(diff_of(&base, &new, "--focus prefill", "regressed")["basis"], "total");
+}
+
+#[test]
+fn more_collectives_are_not_excused_by_slightly_faster_kernels() {
+    let with = |gemm_us: f64, collectives: usize| {
+        changed(|program| {
+            program.kernels[0].2 = gemm_us;
+            program.kernels.extend(vec![("ncclKernel_AllReduce", "backward", 300.0); collectives]);
+        })
+    };
+    diff_in(&sides(&with(500.0, 1), &with(470.0, 3)), "base.json new.json", "regressed");
+}
