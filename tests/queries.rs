@@ -61,6 +61,18 @@ fn trace_and_hotpath_descend_to_the_kernels() {
 }
 
 #[test]
+fn numbered_profiler_steps_are_one_branch_and_one_caller() {
+    let (sandbox, mut trace) = (Sandbox::new(), Trace::new());
+    for (name, start) in [("ProfilerStep#7", 0.0), ("ProfilerStep#8", 100.0)] {
+        trace.region(name, start, 90.0).kernel("gemm", start + 1.0, start + 5.0, 40.0);
+    }
+    sandbox.write("steps.json", trace.json());
+    let hot = sandbox.json("hotpath -s steps.json");
+    assert_eq!((&hot["path"], &hot["path_ns"]), (&json!(["ProfilerStep", "gemm"]), &json!(80_000)));
+    assert_eq!(column(&sandbox.json("callers gemm -s steps.json")["callers"], "launches"), json!([2]));
+}
+
+#[test]
 fn idle_between_leaves_out_the_work_in_between() {
     let sandbox = model();
     let interval = &sandbox.json("idle-between linear backward")["intervals"][0];

@@ -56,10 +56,10 @@ impl Inputs {
     }
 
     pub fn dbg(&self, words: &str) -> Job {
-        self.job(
-            env!("CARGO_BIN_EXE_dbg"),
-            &std::iter::once("gpu").chain(words.split(' ')).collect::<Vec<_>>(),
-        )
+        // A statement of `sql` is one argument.
+        let parts = if words.starts_with("sql ") { 2 } else { usize::MAX };
+        let words: Vec<_> = std::iter::once("gpu").chain(words.splitn(parts, ' ')).collect();
+        self.job(env!("CARGO_BIN_EXE_dbg"), &words)
     }
 
     pub fn megabytes(&self, file: &str) -> Result<f64> {

@@ -15,7 +15,7 @@ const TOTALS: [&str; 5] = ["launches", "kernel_ns", "transfers", "transfer_bytes
 /// Answered from the sums that a session stores.
 const SUMMARY_QUERIES: [&str; 6] =
     ["stats", "kernels", "ops -s k", "regions", "breakdown backward", "diff n n"];
-const OTHER_QUERIES: [&str; 37] = [
+const OTHER_QUERIES: [&str; 38] = [
     "suggest",
     "stats --region backward",
     "stats --focus gelu",
@@ -50,10 +50,15 @@ const OTHER_QUERIES: [&str; 37] = [
     "variance GeluCUDA",
     "outliers GeluCUDA",
     "compare GeluCUDA GeluBackward",
+    "sql SELECT kernel_name, total_ns FROM kernels",
     "list",
     "save copy --force",
     "load n",
 ];
+
+/// These sort or write out every launch.
+const WHOLE_PASSES: [&str; 3] =
+    ["sql SELECT kernel_name, sum(duration_us) FROM launches GROUP BY 1", "gaps --json", "report -o n.html"];
 
 fn row(work: &str, cost: Cost, remark: &str) {
     println!("  {work:<44}{:>9.3} s {:>7.0} MB   {remark}", cost.seconds, cost.megabytes);
@@ -135,7 +140,7 @@ fn nsys(inputs: &Inputs) -> Result<()> {
     // N has no operators, so `ops` is timed on K.
     import(inputs, &inputs.torch(100)?, "k").output()?;
     inputs.dbg("load n").output()?;
-    for query in SUMMARY_QUERIES.iter().chain(&OTHER_QUERIES) {
+    for query in SUMMARY_QUERIES.iter().chain(&OTHER_QUERIES).chain(&WHOLE_PASSES) {
         let [cost] = alternate([Some(inputs.dbg(query))], 3)?.map(Option::unwrap_or_default);
         row(query, cost, &against(cost, peer, "nsys stats"));
     }

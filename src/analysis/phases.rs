@@ -1,7 +1,7 @@
 //! Phases are the outermost regions inside a step or, without steps, of the whole run.
 
 use super::mask::Mask;
-use crate::attribute::family;
+use crate::attribute::{PROFILER_STEP, family};
 use crate::model::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,11 @@ pub fn group_names(layer: &Layer) -> Table<LabelId, &str> {
     }
     let step = layer.derived.steps.as_ref().and_then(|steps| steps.region.as_deref());
     layer.labels.map(|label| match (label.kind, family(&label.name)) {
-        (RangeKind::Region, name) if Some(name) == step || sizes[name] > MOST_SIBLINGS => name,
+        (RangeKind::Region, name)
+            if Some(name) == step || name == PROFILER_STEP || sizes[name] > MOST_SIBLINGS =>
+        {
+            name
+        }
         _ => label.name.as_str(),
     })
 }

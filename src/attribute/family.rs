@@ -1,5 +1,8 @@
 //! Regions that differ only in a counter are one family: `ProfilerStep#3` and `ProfilerStep#4`.
 
+/// The family of the region that torch.profiler puts around each step.
+pub const PROFILER_STEP: &str = "ProfilerStep";
+
 /// A name without the counter that it ends in: `ProfilerStep#3`, `step 3`, `iter_3`, `batch[3]`, `step 3/100`.
 pub fn family(name: &str) -> &str {
     let is_counter = |c: char| c.is_ascii_digit() || " #_-:=/.[]()".contains(c);

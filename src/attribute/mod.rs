@@ -9,7 +9,7 @@ mod steps;
 mod tally;
 
 pub use contexts::main_threads;
-pub use family::family;
+pub use family::{PROFILER_STEP, family};
 pub use steps::StepChoice;
 
 use crate::model::Layer;

@@ -136,7 +136,9 @@ pub fn repeating(layer: &Layer) -> Option<Steps> {
         return None;
     }
     let is_numbered = layer.labels.iter().filter(|(label, _)| of_label[*label] == Some(heaviest)).count() > 1;
-    if is_numbered && families[heaviest].name != "ProfilerStep" && !does_same_work(layer, &families[heaviest])
+    if is_numbered
+        && families[heaviest].name != super::PROFILER_STEP
+        && !does_same_work(layer, &families[heaviest])
     {
         return None;
     }

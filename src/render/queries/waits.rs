@@ -49,6 +49,9 @@ impl Report for Warmup {
     fn present(&self, page: &mut Page) {
         let steps = match (self.warm_up_steps, self.excess_ns) {
             (Some(0), _) => "The steps are steady from the first. ".to_owned(),
+            (Some(count), Some(0)) => {
+                format!("Warm-up lasts {}, at no extra cost. ", counted(count as u64, "step"))
+            }
             (Some(count), Some(ns)) => {
                 format!("Warm-up lasts {}, and costs {} extra. ", counted(count as u64, "step"), time(ns))
             }
