@@ -1,6 +1,6 @@
 """Measures what recording costs: bare, `dbg gpu collect`, nsys and torch.profiler in alternation on one card.
 
-Usage: python3 benches/overhead.py DBG [--rounds N] [--only storm|train|gate]
+Usage: python3 benches/overhead.py DBG [--rounds N] [--only storm|memory|train|gate]
 It needs a GPU, nvcc, PyTorch, and an nsys that `dbg gpu check` finds.
 """
 
@@ -89,6 +89,17 @@ class Bench:
 
         compare(f"storm {STORM_LAUNCHES}", self.rounds, self.each_way(measure))
 
+    def memory(self) -> None:
+        program = self.compiled("storm")
+
+        def measure(name: str) -> Figures:
+            outputs = {count: run([*self.wrappers[name], program, str(count)])[0] for count in (200_000, 2_000_000)}
+            return {f"MiB at {count:,}": printed(output, "peak_kib") / 1024 for count, output in outputs.items()}
+
+        ways = self.each_way(measure)
+        del ways["nsys"]
+        compare("storm's own peak memory", 1, ways)
+
     def train(self) -> None:
         arguments = ["--width", "256", "--batch", "2", "--steps", "100"]
         program = [sys.executable, str(WORKLOADS / "train.py"), *arguments]
@@ -110,14 +121,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dbg", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["storm", "train", "gate"])
+    parser.add_argument("--only", choices=["storm", "memory", "train", "gate"])
     args = parser.parse_args()
     dbg = args.dbg.resolve()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["DBG_GPU_DIR"] = folder
         bench = Bench(dbg, args.rounds)
-        for name, measure in (("gate", bench.gate), ("storm", bench.storm), ("train", bench.train)):
+        sections = {"gate": bench.gate, "storm": bench.storm, "memory": bench.memory, "train": bench.train}
+        for name, measure in sections.items():
             if args.only in (None, name):
                 measure()
 

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use std::process::Command;
 
 /// Embedded, so that the test program alone can be taken to the machine with the card.
-const WORKLOADS: [(&str, &str); 5] = [
+const WORKLOADS: [(&str, &str); 6] = [
     ("clinic.cu", include_str!("../workloads/clinic.cu")),
     ("gate.cu", include_str!("../workloads/gate.cu")),
     ("endings.cu", include_str!("../workloads/endings.cu")),
+    ("waste.cu", include_str!("../workloads/waste.cu")),
     ("train.py", include_str!("../workloads/train.py")),
     ("softmax_triton.py", include_str!("../workloads/softmax_triton.py")),
 ];
@@ -81,6 +82,21 @@ fn clinic_gives_the_counts_and_times_of_nsys_and_all_its_faults() {
     ] {
         assert!(has(findings, "code", code), "{code} is not in {findings}");
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn counters_name_bank_conflicts_a_spill_and_low_occupancy_and_pass_the_healthy_kernel() {
+    let sandbox = workloads(&["waste"]);
+    collect(&sandbox, "--with ncu", "./waste", 0);
+    show(&sandbox, "suggest");
+    let findings = &sandbox.json("suggest")["findings"];
+    for (kernel, code) in
+        [("one_bank", "bank_conflicts"), ("local_array", "register_spill"), ("few_warps", "low_occupancy")]
+    {
+        assert_eq!(row(findings, "code", code)["kernel"], kernel);
+    }
+    assert!(!has(findings, "kernel", "padded"));
 }
 
 #[test]
