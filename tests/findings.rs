@@ -168,3 +168,22 @@ fn the_host_is_not_blamed_for_work_that_waits_in_the_queue() {
     assert_eq!(sandbox.json("suggest")["findings"], json!([]));
     sandbox.ok("stats").says("idle with work queued");
 }
+
+#[test]
+fn pinned_copies_that_take_most_of_the_time_are_exposed() {
+    let mut trace = Trace::new();
+    trace.region("upload", 0.0, 2.0).copy("HtoD (Pinned -> Device)", 32 << 20, 0.5, 5.0, 600.0);
+    trace.kernel("k", 3.0, 605.0, 400.0);
+    finds_only(&trace, "exposed_copy", "upload", 600);
+}
+
+#[test]
+fn a_region_that_does_not_exist_is_no_clean_bill() {
+    let mut trace = Trace::new();
+    spaced(trace.region("loop", 0.0, 1000.0), 41, 10.0, 2.0);
+    let answer = Sandbox::with(&trace).json("suggest --region lop");
+    assert_eq!(
+        (&answer["findings"], column(&answer["warnings"], "code")),
+        (&json!([]), json!(["no_such_region"]))
+    );
+}

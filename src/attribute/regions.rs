@@ -91,6 +91,17 @@ pub fn named(layer: &Layer, wanted: &str) -> Result<Steps> {
     }
 }
 
+/// A recording of a single step that says so. What repeats inside it are its layers.
+pub fn lone(layer: &Layer) -> Option<Steps> {
+    let is_step = |name: &str| name == super::PROFILER_STEP || name.eq_ignore_ascii_case("step");
+    let (families, _) = families(layer, |name| Some(family(name)).filter(|name| is_step(name)).unwrap_or(""));
+    let mut steps = families.iter().filter(|family| is_step(family.name));
+    let first = steps.clone().next()?;
+    steps
+        .all(|family| family.per_process() == 1)
+        .then(|| steps_of(first.name, true, first.calls.iter().copied()))
+}
+
 /// Whether the calls of a family launch much the same kernels.
 fn does_same_work(layer: &Layer, family: &Family) -> bool {
     let steps = steps_of(family.name, true, family.calls.iter().copied());

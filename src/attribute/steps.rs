@@ -5,9 +5,10 @@ use crate::error::problem;
 use crate::model::*;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// Overrides of the detection.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepChoice {
     pub region: Option<String>,
     /// How many steps are warm-up.
@@ -18,7 +19,7 @@ pub fn find(layer: &mut Layer, choice: &StepChoice) -> Result<()> {
     if let Some(name) = &choice.region {
         let steps = regions::named(layer, name)?;
         adopt(layer, Some(steps));
-    } else {
+    } else if !regions::lone(layer).is_some_and(|steps| adopt(layer, Some(steps))) {
         let mut steps = regions::repeating(layer);
         steps.iter_mut().for_each(|steps| absorb_regular_work(layer, steps));
         // A benchmark's samples repeat, but are no steps of a program.

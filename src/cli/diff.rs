@@ -72,6 +72,7 @@ impl Diff {
     fn sides(&self, catalogue: &Catalogue) -> Result<[Side; 2]> {
         let selection = self.filters.selection();
         if !self.collect {
+            let selection = Side::common_selection(catalogue, &[&self.base, &self.new], selection)?;
             return std::thread::scope(|scope| {
                 let new = scope.spawn(|| Side::open(catalogue, &self.new, &selection));
                 Ok([Side::open(catalogue, &self.base, &selection)?, crate::error::joined(new)?])

@@ -2,6 +2,7 @@
 
 use super::Status;
 use super::options::{Output, Saving};
+use crate::attribute::StepChoice;
 use crate::diff::Side;
 use crate::query::{Selection, sessions::sessions, summary::summary};
 use crate::render::Done;
@@ -37,6 +38,12 @@ pub enum SessionCommand {
         /// Write only what `diff` needs, as a small NAME.gpu.json that can be committed
         #[arg(long)]
         summary: bool,
+        /// With --summary: the region that is one step. `diff` applies it to the other side too
+        #[arg(long, value_name = "REGION", requires = "summary")]
+        step: Option<String>,
+        /// With --summary: how many steps are warm-up, likewise
+        #[arg(long, value_name = "N", requires = "summary")]
+        skip: Option<usize>,
         /// Replace what has that name
         #[arg(long)]
         force: bool,
@@ -80,7 +87,7 @@ impl SessionCommand {
                 session::import_files(&mut draft, &files)?;
                 output.answer(&draft.publish(&catalogue, &destination)?, Selection::default(), summary)?;
             }
-            Self::Save { name, summary, force, session, output } => {
+            Self::Save { name, summary, step, skip, force, session, output } => {
                 let path = catalogue.check_free(
                     &name,
                     if summary { SUMMARY_SUFFIX } else { SESSION_SUFFIX },
@@ -90,10 +97,7 @@ impl SessionCommand {
                 match summary {
                     true => catalogue.write(
                         &path,
-                        Side::of_session(&session, &Selection::default())?
-                            .into_baseline()
-                            .to_json()?
-                            .as_bytes(),
+                        Side::summarise(&session, StepChoice { region: step, skip })?.to_json()?.as_bytes(),
                     )?,
                     false => catalogue.save(&session, &name, force)?,
                 }
@@ -115,10 +119,13 @@ impl SessionCommand {
                 output.print(&sessions(&catalogue, &mut warnings)?, warnings)?;
             }
             Self::Rm { name, output } => {
-                if !catalogue.remove(&name)? {
-                    return Err(session::unknown_session(&catalogue, &name));
-                }
-                output.print(&Done { message: format!("Removed {name}."), path: None }, Vec::new())?;
+                let removed = catalogue.remove(&name)?;
+                let path =
+                    removed.ok_or_else(|| session::unknown_session(&catalogue, &name))?.display().to_string();
+                output.print(
+                    &Done { message: format!("Removed {name}: {path}"), path: Some(path) },
+                    Vec::new(),
+                )?;
             }
         }
         Ok(Status::Fine)

@@ -7,7 +7,6 @@ use crate::analysis::profile::{HostMeasures, Measures, Profile, Row};
 use crate::error::problem;
 use crate::model::{Source, Warning};
 use crate::stats::median;
-use crate::units::time;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -65,34 +64,13 @@ fn measures(profile: &Profile, basis: Basis) -> &Measures {
     profile.per_step.as_ref().filter(|_| basis == Basis::Step).unwrap_or(&profile.total)
 }
 
+/// The [`launch_ratio`] of runs that are equally long.
+pub const SAME_LENGTH: std::ops::Range<f64> = 0.9..1.1;
+
 /// The usual ratio of launch counts between two profiles, over the kernels that both have.
-fn launch_ratio(before: &Measures, after: &Measures) -> Option<f64> {
+pub fn launch_ratio(before: &Measures, after: &Measures) -> Option<f64> {
     let counts: FxHashMap<&str, f64> = before.rows.iter().map(|row| (row.name.as_str(), row.count)).collect();
     median(after.rows.iter().filter_map(|row| Some(row.count / counts.get(row.name.as_str())?)))
-}
-
-/// Work outside the steps is worth a warning when it changes by this share of a run's kernel time.
-const OUTSIDE_STEPS_PCT: f64 = 5.0;
-
-/// Says so where the kernels that the steps leave unjudged changed. Autotuning in warm-up is too erratic to gate on.
-pub fn left_out(sides: [&Side; 2]) -> Option<Warning> {
-    let ns = |measures: &Measures| {
-        measures.rows.iter().filter(|row| row.computes()).map(|row| row.ns).sum::<f64>()
-    };
-    let outside = |profile: &Profile| {
-        Some(
-            (ns(&profile.total) - ns(profile.per_step.as_ref()?) * profile.steps.as_ref()?.count as f64)
-                .max(0.0),
-        )
-    };
-    let (before, after) = (outside(sides[0].first())?, outside(sides[1].first())?);
-    let message = format!(
-        "Kernels in warm-up and outside the steps went from {} to {}. That is not judged; --region or --step can select it.",
-        time(before as i64),
-        time(after as i64)
-    );
-    (100.0 * (after - before).abs() > OUTSIDE_STEPS_PCT * ns(&sides[0].first().total))
-        .then(|| Warning::new("outside_steps", message))
 }
 
 /// Each run's kernel time on the rank that has most. The other ranks wait for that one.
@@ -143,7 +121,7 @@ pub fn basis(base: &Side, new: &Side, warnings: &mut Vec<Warning>) -> Basis {
                 [before, after].map(|profile| profile.steps.as_ref().and_then(|steps| steps.region.as_ref()));
             let ratio = |basis| launch_ratio(measures(before, basis), measures(after, basis)).unwrap_or(1.0);
             let is_other_unit =
-                !(0.6..1.7).contains(&ratio(Basis::Step)) && (0.9..1.1).contains(&ratio(Basis::Total));
+                !(0.6..1.7).contains(&ratio(Basis::Step)) && SAME_LENGTH.contains(&ratio(Basis::Total));
             if is_other_unit && (regions[0].is_none() || regions[0] != regions[1]) {
                 totals("The two sides' steps are not the same unit")
             } else {

@@ -1,6 +1,7 @@
 //! A summary baseline, `NAME.gpu.json`: all that the gate needs of a session, small enough to commit.
 
 use crate::analysis::profile::Profile;
+use crate::attribute::StepChoice;
 use crate::error::problem;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -16,13 +17,16 @@ const VERSION_KEY: &str = "dbg_gpu_summary";
 pub struct Baseline {
     dbg_gpu_summary: u32,
     pub meta: BTreeMap<String, String>,
+    /// The `--step` and `--skip` that it was saved with.
+    #[serde(default)]
+    pub steps: StepChoice,
     /// Each run's profile of each rank.
     pub runs: Vec<Vec<Profile>>,
 }
 
 impl Baseline {
-    pub fn new(meta: BTreeMap<String, String>, runs: Vec<Vec<Profile>>) -> Self {
-        Self { dbg_gpu_summary: VERSION, meta, runs }
+    pub fn new(meta: BTreeMap<String, String>, steps: StepChoice, runs: Vec<Vec<Profile>>) -> Self {
+        Self { dbg_gpu_summary: VERSION, meta, steps, runs }
     }
 
     /// By its name, or by its content where it was renamed.

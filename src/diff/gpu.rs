@@ -19,6 +19,8 @@ pub struct Gpu {
     pub causes: Vec<Cause>,
     /// Every row, largest change first.
     pub rows: Vec<Cause>,
+    /// The copies and collectives that moved enough to count, but are not believed.
+    pub doubted: Vec<Cause>,
 }
 
 /// A row's time on each side without what `[[kernel]]` and `[[region]]` rules have taken over.
@@ -93,7 +95,7 @@ pub fn judge(pairs: &[Pair], config: &Config) -> Gpu {
         (0..2).for_each(|side| all[side].add(&samples[side], 1.0));
     }
     let least_ns = config.min_share() / 100.0 * all[0].mean();
-    let (mut rows, mut net_ns, mut moving_ns) = (Vec::new(), 0.0, 0.0);
+    let (mut rows, mut doubted, mut net_ns, mut moving_ns) = (Vec::new(), Vec::new(), 0.0, 0.0);
     for pair in pairs {
         let (samples, mut cause) = (under_general_rule(pair, config), describe(pair));
         let ([before, after], is_believable) =
@@ -106,6 +108,7 @@ pub fn judge(pairs: &[Pair], config: &Config) -> Gpu {
         net_ns += if cause.counts { after - before } else { 0.0 };
         moving_ns += if cause.counts && !pair.shown.row.computes() { after - before } else { 0.0 };
         cause.counts |= super::rules::breaks_a_rule(pair, config);
+        doubted.extend((has_moved && !is_believable && !cause.counts).then(|| cause.clone()));
         rows.push(cause);
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.change.delta_ns.abs()));
@@ -156,5 +159,5 @@ pub fn judge(pairs: &[Pair], config: &Config) -> Gpu {
         ns if ns > 0.0 => Judgement::Worse(String::new()),
         _ => Judgement::Better(String::new()),
     };
-    Gpu { judgement, total, causes, rows }
+    Gpu { judgement, total, causes, rows, doubted }
 }

@@ -5,6 +5,7 @@
 
 mod amounts;
 mod baseline;
+mod caveats;
 mod config;
 mod gpu;
 mod host;
@@ -28,18 +29,7 @@ use report::Judgement;
 
 pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
     let mut warnings: Vec<Warning> = [base, new].into_iter().flat_map(Side::labelled_warnings).collect();
-    for key in ["bench_timer", "bench_cache"] {
-        if let Some((before, after)) =
-            base.meta.get(key).zip(new.meta.get(key)).filter(|(before, after)| before != after)
-        {
-            warnings.push(Warning::new(
-                "other_method",
-                format!("The benchmarks were timed differently: {before} against {after}."),
-            ));
-        }
-    }
     let basis = amounts::basis(base, new, &mut warnings);
-    warnings.extend(amounts::left_out([base, new]).filter(|_| basis == Basis::Step));
     let (before, mut after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
     let steps = base.profiles().chain(new.profiles()).filter_map(|profile| profile.steps.as_ref());
     after.even_out(&before, steps.map(|steps| steps.steady).min().unwrap_or(0));
@@ -61,6 +51,9 @@ pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
 
     let is_refused = !reasons.is_empty() && !config.force;
     let verdict = if is_refused { Verdict::Inconclusive } else { judgement.verdict() };
+    if !is_refused {
+        warnings.extend(caveats::all([base, new], basis, &gpu.total, &gpu.doubted, config));
+    }
     if config.force {
         warnings.extend(
             reasons

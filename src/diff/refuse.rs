@@ -1,5 +1,6 @@
 //! What makes two sides incomparable.
 
+use super::amounts::SAME_LENGTH;
 use super::pair::Pair;
 use super::{Basis, Config, Side};
 use crate::model::{Source, Warning};
@@ -36,7 +37,7 @@ pub fn reasons(sides: [&Side; 2], pairs: &[Pair], basis: Basis, config: &Config)
         }));
     }
     if reasons.is_empty() {
-        reasons.extend(other_clocks(pairs, config));
+        reasons.extend(other_length(sides, basis).or_else(|| other_clocks(pairs, config)));
     }
     reasons
 }
@@ -55,6 +56,19 @@ fn other_ranks(sides: [&Side; 2]) -> Option<Warning> {
     let (fewest, most) = (counts.first()?, counts.last()?);
     let message = format!("some runs have {most} ranks and others {fewest}. --rank compares one of them.");
     (fewest != most).then(|| Warning::new("other_ranks", message))
+}
+
+/// One side is known to loop, so its totals depend on how long it ran.
+fn other_length(sides: [&Side; 2], basis: Basis) -> Option<Warning> {
+    let [before, after] = sides.map(Side::first);
+    let ratio = super::amounts::launch_ratio(&before.total, &after.total)?;
+    let message = format!(
+        "only one has steps, and the new one launches the same kernels {ratio:.2} times as often. --step names the steps."
+    );
+    (basis == Basis::Total
+        && before.per_step.is_some() != after.per_step.is_some()
+        && !SAME_LENGTH.contains(&ratio))
+    .then(|| Warning::new("other_length", message))
 }
 
 fn other_kind(sides: [&Side; 2]) -> Option<Warning> {

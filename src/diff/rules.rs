@@ -31,7 +31,12 @@ fn budget(subject: &str, value: Option<f64>, limit: f64, show: impl Fn(f64) -> S
         }
         Some(value) => (false, format!("{subject} is {}, over its budget of {}", show(value), show(limit))),
         // A budget that silently checks nothing would pass for ever.
-        None => (false, format!("{subject} has a budget, but is not among what was compared")),
+        None => (
+            false,
+            format!(
+                "{subject} has a budget, but is not among what was compared; record it or drop the budget"
+            ),
+        ),
     };
     Check { name: format!("{subject} budget"), passed, message }
 }

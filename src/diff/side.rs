@@ -31,6 +31,21 @@ fn name_filter(selection: &Selection) -> Filter {
 }
 
 impl Side {
+    /// `selection`, with the steps of a summary among `references` unless it chooses its own.
+    pub fn common_selection(
+        catalogue: &Catalogue,
+        references: &[&str],
+        mut selection: Selection,
+    ) -> Result<Selection> {
+        for reference in references {
+            let path = session::locate(catalogue, reference)?;
+            if selection.steps == StepChoice::default() && Baseline::is_at(&path) {
+                selection.steps = Baseline::read(&path)?.steps;
+            }
+        }
+        Ok(selection)
+    }
+
     pub fn open(catalogue: &Catalogue, reference: &str, selection: &Selection) -> Result<Self> {
         let path = session::locate(catalogue, reference)?;
         if let Some(summary) = catalogue
@@ -70,14 +85,21 @@ impl Side {
     }
 
     fn of_baseline(
-        Baseline { meta, mut runs, .. }: Baseline,
+        Baseline { meta, steps, mut runs, .. }: Baseline,
         name: &str,
         selection: &Selection,
     ) -> Result<Self> {
+        if selection.steps != steps {
+            let hint = "Save it again with the same flags: `dbg gpu save NAME --summary --force --step REGION --skip N`.";
+            return Err(problem(
+                "summary_only",
+                format!("{name} is a summary baseline, saved with another --step or --skip"),
+                hint,
+            ));
+        }
         let unserved = [
             ("--region", selection.filter.region.is_some()),
             ("--device", selection.filter.device.is_some()),
-            ("--step or --skip", selection.steps != StepChoice::default()),
             ("--source", selection.source.is_some_and(|source| source != runs[0][0].source)),
         ];
         if let Some((flag, _)) = unserved.into_iter().find(|(_, is_given)| *is_given) {
@@ -115,8 +137,9 @@ impl Side {
         Ok(self)
     }
 
-    pub fn into_baseline(self) -> Baseline {
-        Baseline::new(self.meta, self.runs)
+    pub fn summarise(session: &Session, steps: StepChoice) -> Result<Baseline> {
+        let side = Self::of_session(session, &Selection { steps: steps.clone(), ..Selection::default() })?;
+        Ok(Baseline::new(side.meta, steps, side.runs))
     }
 
     pub fn profiles(&self) -> impl Iterator<Item = &Profile> + Clone {

@@ -51,7 +51,9 @@ fn files(places: &[PathBuf], warnings: &mut Vec<Warning>) -> Vec<PathBuf> {
 fn read(catalogue: &Catalogue, path: &Path, kernels: &mut Kernels) -> Result<Run> {
     // With a folder before it, a file's name cannot be taken for a saved session's.
     let reference = Path::new(".").join(path);
-    let side = Side::open(catalogue, &reference.to_string_lossy(), &Selection::default())?;
+    let name = reference.to_string_lossy();
+    let side =
+        Side::open(catalogue, &name, &Side::common_selection(catalogue, &[&name], Selection::default())?)?;
     let name = stem(path).map_or_else(|| path.file_name().unwrap_or_default().to_string_lossy(), Into::into);
     Run::new((&name, path.display().to_string()), &side.meta, &side.runs, kernels)
 }

@@ -149,6 +149,9 @@ impl<'a> Inquiry<'a> {
             able.map(|info| (lacks_regions(&info.coverage), info.source)).collect();
         if ranked.is_empty() {
             let ((what, remedy), name) = (need.remedy(), &self.session.name);
+            let remedy = source.filter(|source| !layers().any(|info| info.source == *source)).map_or(remedy, |_| {
+                "`dbg gpu layers` lists its sources, and `dbg gpu collect --add --with TOOL -- COMMAND` adds one."
+            });
             let within = source.map(|source| format!(" from {source}")).unwrap_or_default();
             return Err(problem("no_data", format!("the session {name} has no {what}{within}"), remedy));
         }
@@ -249,7 +252,19 @@ impl<'a> Inquiry<'a> {
         {
             self.warn(Warning::new("no_such_device", format!("Nothing ran on device {index}.")));
         }
-        Ok(Data { mask: Mask::new(&layer, filter), layer })
+        let mask = Mask::new(&layer, filter);
+        self.warn_of_unknown_region(&mask);
+        Ok(Data { mask, layer })
+    }
+
+    fn warn_of_unknown_region(&self, mask: &Mask) {
+        if let Some(text) =
+            self.selection.filter.region.as_ref().filter(|_| !mask.contexts.rows().contains(&true))
+        {
+            let message =
+                format!("No region or operator has {text:?} in its name. `dbg gpu regions` lists them.");
+            self.warn(Warning::new("no_such_region", message));
+        }
     }
 
     /// The data of the best source that meets `need`.

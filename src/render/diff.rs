@@ -88,7 +88,7 @@ impl ShownDiff<'_> {
             Basis::Total => "Totals, since there are no common steps",
             Basis::Launch => "Median launches",
         };
-        format!("{basis}: {base} against {new}. Threshold {}%.", diff.threshold_pct)
+        format!("{basis}: {base} against {new}. Threshold {}% per kernel.", diff.threshold_pct)
     }
 }
 
@@ -126,7 +126,7 @@ impl Report for ShownDiff<'_> {
                 |spread| format!(" {spread}"),
             );
             page.note(format!(
-                "{subject}: {} > {}, {}{spread}.",
+                "{subject}: from {} to {}, {}{spread}.",
                 time(step.before_ns),
                 time(step.after_ns),
                 signed_time(step.delta_ns)

@@ -136,6 +136,10 @@ impl Report for Summary {
                 .figure("kernels", |(_, phase)| mean_count(phase.launches))
                 .figure("syncs", |(_, phase)| phase.host_ns.map(|_| mean_count(phase.syncs))),
         );
+        let in_phases_ns: i64 = self.phases.iter().map(|phase| phase.gpu_ns).sum();
+        if !phases.is_empty() && 2 * in_phases_ns < self.judged.busy_ns {
+            page.text("Most of the GPU work is in none of these regions.");
+        }
         if (2..=MOST_DEVICES).contains(&self.devices.len()) {
             page.table(
                 Table::of(&self.devices)

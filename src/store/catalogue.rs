@@ -197,16 +197,16 @@ impl Catalogue {
         save().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Removes the session of this name, or else the summary. Returns whether there was either.
-    pub fn remove(&self, name: &str) -> Result<bool> {
+    /// Removes the session of this name, or else the summary. Returns its path, if there was either.
+    pub fn remove(&self, name: &str) -> Result<Option<PathBuf>> {
         let paths = [self.path(name, SESSION_SUFFIX)?, self.path(name, SUMMARY_SUFFIX)?];
-        let Some(path) = paths.iter().find(|path| path.symlink_metadata().is_ok()) else { return Ok(false) };
+        let Some(path) = paths.iter().find(|path| path.symlink_metadata().is_ok()) else { return Ok(None) };
         let _lock = self.lock()?;
         if self.current()? == name {
             ignoring_absence(fs::remove_file(self.folder.join(CURRENT)))?;
         }
         fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
-        Ok(true)
+        Ok(Some(path.clone()))
     }
 
     /// The name or the absolute path of the session that queries read by default.

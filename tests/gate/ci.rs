@@ -125,3 +125,15 @@ fn a_stale_session_does_not_shadow_the_summary_of_its_name() {
     .for_each(|words| drop(sandbox.ok(words)));
     assert_eq!(sandbox.error("diff main"), "ambiguous_name");
 }
+
+#[test]
+fn a_summary_keeps_its_choice_of_steps_and_applies_it_to_the_other_side() {
+    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].2 = 515.0));
+    sandbox.ok("save main -s base.json --summary --step step --skip 4");
+    for flags in ["", "--step step --skip 4"] {
+        let diff = diff_in(&sandbox, &format!("main new.json {flags}"), "regressed");
+        assert_eq!([&diff["base"]["steps"]["steady"], &diff["new"]["steps"]["steady"]], [6, 6]);
+    }
+    assert_eq!(sandbox.error("diff main new.json --skip 2"), "summary_only");
+    assert_eq!(sandbox.json("history")["warnings"], json!([]));
+}

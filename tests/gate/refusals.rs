@@ -54,3 +54,11 @@ fn one_slow_rank_of_many_is_a_regression_and_a_missing_one_is_refused() {
     assert_eq!(diff_in(&sandbox, "base new", "regressed")["checks"][0]["name"], "slowest rank");
     assert_eq!(diff_in(&sandbox, "base fewer", "inconclusive")["reasons"][0]["code"], "other_ranks");
 }
+
+#[test]
+fn a_run_too_short_to_show_steps_is_no_speed_up() {
+    let mut short = Trace::new();
+    short.kernel("gemm", 1.0, 2.0, 1100.0);
+    let diff = diff_of(&accumulating(3, 0.0, |_| 1000.0), &short, "", "inconclusive");
+    assert_eq!(diff["reasons"][0]["code"], "other_length");
+}

@@ -198,3 +198,46 @@ fn more_collectives_are_not_excused_by_slightly_faster_kernels() {
     };
     diff_in(&sides(&with(500.0, 1), &with(470.0, 3)), "base.json new.json", "regressed");
 }
+
+/// One pass through `layers` equal layers, with a region around it if it has a name.
+fn one_pass(region: Option<&str>, layers: u32) -> Trace {
+    let mut trace = Trace::new();
+    for layer in 0..layers {
+        let start = 200.0 * f64::from(layer);
+        trace.kernel("gemm", start + 1.0, start + 2.0, 80.0).kernel("norm", start + 5.0, start + 90.0, 20.0);
+    }
+    if let Some(name) = region {
+        trace.region(name, 0.0, 200.0 * f64::from(layers));
+    }
+    trace
+}
+
+#[test]
+fn more_layers_in_a_lone_step_are_a_regression_and_without_a_region_a_warning() {
+    for name in ["step", "ProfilerStep#6"] {
+        let diff = diff_of(&one_pass(Some(name), 12), &one_pass(Some(name), 24), "", "regressed");
+        assert_eq!(
+            (&diff["gpu"]["delta_ns"], &diff["base"]["steps"]["count"]),
+            (&json!(1_200_000), &json!(1))
+        );
+    }
+    let diff = diff_of(&one_pass(None, 12), &one_pass(None, 24), "", "unchanged");
+    assert_eq!(column(&diff["warnings"], "code"), json!(["inferred_steps"]));
+}
+
+#[test]
+fn a_much_slower_copy_and_lost_overlap_are_not_judged_but_are_told() {
+    let diff = against_usual(|program| program.upload.2 = 250.0, "", "unchanged");
+    assert_eq!(column(&diff["warnings"], "code"), json!(["not_judged"]));
+
+    let second_at = |offset: f64| {
+        let mut trace = Trace::new();
+        for start in (0..5).map(|step| 1000.0 * f64::from(step)) {
+            trace.region("step", start, 900.0).kernel("a", start + 1.0, start + 5.0, 300.0);
+            trace.kernel("b", start + 3.0, start + 5.0 + offset, 300.0);
+        }
+        trace
+    };
+    let diff = diff_of(&second_at(0.0), &second_at(300.0), "", "unchanged");
+    assert_eq!(column(&diff["warnings"], "code"), json!(["less_overlap"]));
+}

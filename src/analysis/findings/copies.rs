@@ -1,4 +1,5 @@
 //! `pageable_copy`: transfers through pageable memory, priced against pinned ones in the same trace.
+//! `exposed_copy`: transfers that set the pace, pinned or not.
 
 use super::place::{Place, Regions};
 use super::{Case, Code, Finding};
@@ -71,4 +72,41 @@ pub fn pageable(case: &Case, staging_ns: &[Ns]) -> Vec<Finding> {
         )
     };
     sums.into_iter().map(finding).collect()
+}
+
+/// Every program copies something, so this is a finding only where it is most of the time.
+/// `pageable_ns` is what `pageable` claims of a unit.
+pub fn exposed(case: &Case, pageable_ns: Ns) -> Option<Finding> {
+    let (layer, judged) = (case.layer, case.judged);
+    if 2 * (judged.exposed_copy_ns - pageable_ns) <= judged.total_ns() {
+        return None;
+    }
+    let copies = case.mask.work(layer).filter_map(|work| match layer.activity(work.variant) {
+        Activity::Copy { bytes, .. } => Some((work, bytes.unwrap_or(0))),
+        _ => None,
+    });
+    let (longest, _) = copies.clone().max_by_key(|(work, _)| work.duration)?;
+    let (count, bytes, ns) = copies.fold((0, 0_u64, 0), |sum, (work, bytes)| {
+        (sum.0 + 1, sum.1.saturating_add(bytes), sum.2 + work.duration)
+    });
+    let saving_ns = ((judged.exposed_copy_ns - pageable_ns) as f64 * judged.units) as Ns;
+    // The rest would be memsets.
+    if 2 * ns < saving_ns {
+        return None;
+    }
+    let regions = Regions::new(layer);
+    let mut place = regions.place(longest.context);
+    place.offer(0, longest.context, Some((longest.start, longest.end())));
+    let message =
+        format!("copies run for {} with no kernel beside them", units::time(judged.exposed_copy_ns));
+    let rate = (bytes > 0).then(|| format!(" at {}", units::bandwidth(bytes as f64 / ns.max(1) as f64)));
+    let evidence = format!(
+        "{}{}; the longest is {}{}.",
+        case.count(count, "copy"),
+        rate.unwrap_or_default(),
+        layer.short_name(longest.variant),
+        place.suffix()
+    );
+    let fix = "Keep the data on the GPU, send less of it (a narrower type), or copy the next batch on another stream.";
+    Some(case.finding(Code::ExposedCopy, &place, saving_ns.min(ns), [message, evidence, fix.to_owned()]))
 }

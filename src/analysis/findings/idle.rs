@@ -233,7 +233,7 @@ fn idle_gap(case: &Case, gaps: Gaps, own: &Activities) -> Option<Finding> {
         sum.absorb(&gaps.long);
     }
     let (start, end) = sum.place.at_ns?;
-    let recurs = sum.count >= 2 && sum.count as f64 >= case.judged.units / 5.0;
+    let recurs = sum.count as f64 >= (case.judged.units / 5.0).max(case.judged.units.min(2.0));
     if case.judged.per_step
         && !recurs
         && units::share(case.judged.mean(sum.ns), case.judged.total_ns()) < ONE_OFF_PCT

@@ -30,7 +30,7 @@ worded_enum! {
         PageableCopy = "pageable_copy", UnderfilledGrid = "underfilled_grid", AllocChurn = "alloc_churn",
         Leak = "leak", Fusible = "fusible", ExposedComm = "exposed_comm", Straggler = "straggler",
         Uncoalesced = "uncoalesced", LowOccupancy = "low_occupancy", BankConflicts = "bank_conflicts",
-        RegisterSpill = "register_spill",
+        RegisterSpill = "register_spill", ExposedCopy = "exposed_copy",
     }
 }
 
@@ -123,6 +123,9 @@ pub fn ranked(mut findings: Vec<Finding>) -> Vec<Finding> {
 pub(super) fn from_timeline(layer: &Layer, mask: &Mask, judged: &Judged, idle: Idle) -> Vec<Finding> {
     let case = Case { layer, mask, judged };
     let mut findings = copies::pageable(&case, &idle.staging_ns);
+    // Pinning comes first, and claims the same time.
+    let pageable_ns = findings.iter().map(|finding| finding.saving_ns).sum();
+    findings.extend(copies::exposed(&case, pageable_ns));
     findings.extend(idle.findings(&case));
     for rule in [kernels::underfilled, kernels::fusible, kernels::exposed_comm, leaks::leaks] {
         findings.extend(rule(&case));

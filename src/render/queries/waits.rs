@@ -14,9 +14,10 @@ impl Report for StepList {
         let Some(first) = self.steps.first() else { return page.text(NOTHING_MATCHES) };
         page.headline(match self.summary.as_ref().zip(self.slowest.as_ref()) {
             Some((summary, slowest)) => format!(
-                "{}. A steady step takes {}, with {} of GPU work. The slowest, step {}, takes {}.",
+                "{}. A steady step takes {}{}, with {} of GPU work. The slowest, step {}, takes {}.",
                 steps_phrase(summary),
                 time(summary.wall_ns),
+                if summary.gpu_ns > summary.wall_ns { " on the host, which runs ahead" } else { "" },
                 time(summary.gpu_ns),
                 slowest.step,
                 time(slowest.wall_ns)
