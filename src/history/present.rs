@@ -5,7 +5,7 @@ use super::board::{Board, Cell};
 use super::changes::State;
 use super::run::{Outcome, Run};
 use super::trend::{Change, Series};
-use crate::render::{Page, Records, Report, Table, Tone, records};
+use crate::render::{Page, Records, Report, Table, Tone, made_records, records};
 use crate::units::{counted, percent, signed_time, time};
 use serde_json::{Map, Value, json};
 
@@ -249,7 +249,7 @@ impl Report for History {
 
     fn records(&self) -> Records<'_> {
         match &self.leaderboard {
-            Some(board) => Box::new(self.board_records(board).into_iter().map(Ok)),
+            Some(board) => made_records(self.board_records(board).into_iter().map(Ok)),
             None => records(&self.runs),
         }
     }

@@ -3,10 +3,10 @@
 use crate::analysis::mask::contains_text;
 use crate::model::*;
 use serde::Serialize;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A name that any number of rows can hold without copying it.
-pub type Name = Rc<str>;
+pub type Name = Arc<str>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Gpu {

@@ -1,5 +1,6 @@
 //! `sql`: one read-only statement over the session's views.
 
+use super::piece::Name;
 use super::{Inquiry, Listing};
 use crate::error::problem;
 use crate::model::Warning;
@@ -7,16 +8,26 @@ use anyhow::Result;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode};
+use rustc_hash::FxHashSet;
 use serde::ser::{Serialize, SerializeMap, SerializeSeq, Serializer};
-use serde_json::Value;
 
 /// The pragmas that describe the schema, whatever their argument.
 const READING_PRAGMAS: [&str; 4] = ["table_info", "table_xinfo", "table_list", "function_list"];
 
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+pub enum Cell {
+    Null,
+    Integer(i64),
+    Real(f64),
+    /// A blob is its bytes in hexadecimal.
+    Text(Name),
+}
+
 /// Serialises as a list of objects.
 pub struct Rows {
     pub columns: Vec<String>,
-    pub values: Listing<Vec<Value>>,
+    pub values: Listing<Vec<Cell>>,
 }
 
 #[derive(serde::Serialize)]
@@ -24,7 +35,7 @@ pub struct Answer {
     pub rows: Rows,
 }
 
-pub struct Row<'a>(pub &'a [String], pub &'a [Value]);
+pub struct Row<'a>(pub &'a [String], pub &'a [Cell]);
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -57,14 +68,22 @@ fn only_reading(context: AuthContext) -> Authorization {
     }
 }
 
-fn value(cell: ValueRef) -> Value {
-    match cell {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => number.into(),
-        ValueRef::Real(number) => number.into(),
-        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
-        ValueRef::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into(),
-    }
+/// Equal texts share their memory through `texts`: a million launches have few kernel names.
+fn cell(value: ValueRef, texts: &mut FxHashSet<Name>) -> Cell {
+    let text = match value {
+        ValueRef::Null => return Cell::Null,
+        ValueRef::Integer(number) => return Cell::Integer(number),
+        ValueRef::Real(number) => return Cell::Real(number),
+        ValueRef::Text(text) => {
+            str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into)
+        }
+        ValueRef::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+    };
+    Cell::Text(texts.get(&*text).cloned().unwrap_or_else(|| {
+        let text = Name::from(text);
+        texts.insert(text.clone());
+        text
+    }))
 }
 
 /// A JSON object holds a name once, so a second `id` becomes `id:2`.
@@ -85,14 +104,17 @@ fn run(db: &Connection, query: &str, limit: Option<usize>) -> rusqlite::Result<O
         return Ok(None);
     }
     let (columns, mut values) = (distinct(statement.column_names()), Listing { rows: Vec::new(), more: 0 });
-    let mut rows = statement.query([])?;
+    let (mut rows, mut texts) = (statement.query([])?, FxHashSet::default());
     while let Some(row) = rows.next()? {
-        match limit.is_none_or(|limit| values.len() < limit) {
-            true => values
-                .rows
-                .push((0..columns.len()).map(|at| row.get_ref(at).map(value)).collect::<Result<_, _>>()?),
-            false => values.more += 1,
+        if limit.is_some_and(|limit| values.len() >= limit) {
+            values.more += 1;
+            continue;
         }
+        let mut cells = Vec::with_capacity(columns.len());
+        for at in 0..columns.len() {
+            cells.push(cell(row.get_ref(at)?, &mut texts));
+        }
+        values.rows.push(cells);
     }
     Ok(Some(Rows { columns, values }))
 }

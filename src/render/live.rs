@@ -1,6 +1,6 @@
 //! `bench` and `probe`.
 
-use super::{Page, Records, Report, Table, Tone, records};
+use super::{Page, Records, Report, Table, Tone, made_records};
 use crate::live::bench::{Bench, Row, State, Timing};
 use crate::live::probe::Probe;
 use crate::live::spec::TimerKind;
@@ -115,9 +115,8 @@ impl Report for Bench {
 
     fn records(&self) -> Records<'_> {
         // The first row names the columns, and a variant without a time lacks most of them.
-        let (timed, untimed): (Vec<_>, Vec<_>) =
-            records(&self.variants).zip(&self.variants).partition(|(_, row)| row.timing.is_some());
-        Box::new(timed.into_iter().chain(untimed).map(|(record, _)| record))
+        let (timed, untimed): (Vec<_>, Vec<_>) = self.variants.iter().partition(|row| row.timing.is_some());
+        made_records(timed.into_iter().chain(untimed).map(Ok))
     }
 }
 

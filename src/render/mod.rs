@@ -5,6 +5,7 @@ mod basics;
 mod check;
 mod csv;
 mod diff;
+mod fields;
 mod findings;
 pub mod html;
 mod live;
@@ -36,11 +37,19 @@ pub enum Format {
     Markdown,
 }
 
-/// The rows of a CSV table, each a JSON object.
-pub type Records<'a> = Box<dyn Iterator<Item = serde_json::Result<serde_json::Value>> + 'a>;
+/// Writes a CSV table.
+pub type Records<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + 'a>;
 
-pub fn records<T: Serialize>(rows: &[T]) -> Records<'_> {
-    Box::new(rows.iter().map(serde_json::to_value))
+/// Each row must serialise as an object.
+pub fn records<T: Serialize + Sync>(rows: &[T]) -> Records<'_> {
+    Box::new(|out| csv::write(out, rows))
+}
+
+/// For rows that are made for the table alone.
+pub fn made_records<'a, T: Serialize + Sync + 'a>(
+    rows: impl IntoIterator<Item = serde_json::Result<T>> + 'a,
+) -> Records<'a> {
+    Box::new(|out| csv::write(out, &rows.into_iter().collect::<Result<Vec<_>, _>>()?))
 }
 
 /// How a report looks. Its JSON form is its `Serialize`.
@@ -50,7 +59,7 @@ pub trait Report: Serialize {
 
     /// Its main list. By default the report itself is the only row.
     fn records(&self) -> Records<'_> {
-        Box::new(std::iter::once(serde_json::to_value(self)))
+        made_records([serde_json::to_value(self)])
     }
 }
 
@@ -73,7 +82,7 @@ struct Envelope<'a, R> {
     warnings: &'a [Warning],
 }
 
-fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+fn write_json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
     serde_json::to_writer(&mut *out, value).map_err(std::io::Error::from)?;
     Ok(writeln!(out)?)
 }
@@ -94,7 +103,7 @@ pub fn print<R: Report>(report: &R, format: Format, remarks: &Remarks) -> Result
             &mut out,
             &Envelope { schema: SCHEMA, source: remarks.source, report, warnings: &remarks.warnings },
         )?,
-        Format::Csv => csv::write(&mut out, report.records())?,
+        Format::Csv => report.records()(&mut out)?,
         Format::Markdown => markdown::write(&mut out, &page(Terminal::USUAL_WIDTH), &remarks.warnings)?,
         Format::Table => {
             let terminal = Terminal::of_stdout();

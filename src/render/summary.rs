@@ -202,6 +202,6 @@ impl Report for Summary {
             }
             summary
         });
-        Box::new(std::iter::once(row))
+        super::made_records([row])
     }
 }

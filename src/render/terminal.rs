@@ -18,7 +18,9 @@ pub struct Terminal {
 pub fn harmless(text: &str) -> Cow<'_, str> {
     let is_harmful =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_harmful) {
+    if text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+        || !text.contains(is_harmful)
+    {
         return text.into();
     }
     text.chars().map(|c| if is_harmful(c) { c.escape_default().to_string() } else { c.to_string() }).collect()

@@ -7,7 +7,7 @@ use crate::query::Listing;
 use crate::query::counters::occupancy::Limiter;
 use crate::query::kernel::inspect::{Comparison, Inspection};
 use crate::query::kernel::spread::{Outliers, Spread, Variance};
-use crate::render::{Page, Records, Report, Table, records};
+use crate::render::{Page, Records, Report, Table, made_records, records};
 use crate::units::{bandwidth, bytes, count, counted, percent, time};
 
 /// Healthy kernels repeat within a few percent.
@@ -146,7 +146,7 @@ impl Report for Inspection {
     }
 
     fn records(&self) -> Records<'_> {
-        Box::new(std::iter::once(self.record()))
+        made_records([self.record()])
     }
 }
 
@@ -196,6 +196,6 @@ impl Report for Comparison {
     }
 
     fn records(&self) -> Records<'_> {
-        Box::new(self.kernels.iter().map(Inspection::record))
+        made_records(self.kernels.iter().map(Inspection::record))
     }
 }

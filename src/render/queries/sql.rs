@@ -1,13 +1,15 @@
 //! The rows of `sql`, as they are.
 
-use crate::query::sql::{Answer, Row};
-use crate::render::{Page, Records, Report, Table};
-use serde_json::Value;
+use crate::query::sql::{Answer, Cell, Row};
+use crate::render::{Page, Records, Report, Table, made_records};
 
-fn cell(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| if value.is_null() { "NULL".to_owned() } else { value.to_string() }, str::to_owned)
+fn cell(value: &Cell) -> String {
+    match value {
+        Cell::Null => "NULL".to_owned(),
+        Cell::Integer(number) => number.to_string(),
+        Cell::Real(number) => format!("{number:?}"),
+        Cell::Text(text) => text.to_string(),
+    }
 }
 
 impl Report for Answer {
@@ -18,7 +20,7 @@ impl Report for Answer {
         }
         let table =
             self.rows.columns.iter().enumerate().fold(Table::listing(values), |table, (at, header)| {
-                match values.iter().any(|row| row[at].is_string()) {
+                match values.iter().any(|row| matches!(row[at], Cell::Text(_))) {
                     true => table.name(header, |row| cell(&row[at])),
                     false => table.figure(header, |row| cell(&row[at])),
                 }
@@ -27,6 +29,6 @@ impl Report for Answer {
     }
 
     fn records(&self) -> Records<'_> {
-        Box::new(self.rows.values.iter().map(|values| serde_json::to_value(Row(&self.rows.columns, values))))
+        made_records(self.rows.values.iter().map(|values| Ok(Row(&self.rows.columns, values))))
     }
 }
