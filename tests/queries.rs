@@ -87,7 +87,7 @@ fn callers_and_source_name_the_ranges_and_the_line() {
         sandbox.json("callers gemm")["callers"][0]["stack"],
         json!(["forward", "aten::linear", "aten::addmm"])
     );
-    assert_eq!(sandbox.json("source gemm")["callers"][0]["source"], "model.py(7): forward");
+    assert_eq!(sandbox.json("source gemm")["callers"][0]["source_line"], "model.py(7): forward");
     let bare = Sandbox::with(Trace::new().kernel("gemm", 0.0, 5.0, 5.0)).json("source gemm");
     assert_eq!(
         (&bare["callers"][0]["launches"], &bare["warnings"][0]["code"]),

@@ -26,7 +26,7 @@ pub struct Site {
     pub region: Option<Name>,
     pub operator: Option<Name>,
     /// The Python file and line.
-    pub source: Option<Name>,
+    pub source_line: Option<Name>,
 }
 
 /// One launch, transfer, memset or graph.
@@ -100,7 +100,7 @@ impl<'a> Names<'a> {
         Site {
             region: self.label(node.region),
             operator: self.label(node.operator),
-            source: self.label(node.source),
+            source_line: self.label(node.source),
         }
     }
 

@@ -33,7 +33,7 @@ pub fn present(page: &mut Page, findings: &Listing<Finding>, with_evidence: bool
                 rank,
                 finding.region.clone(),
                 finding.operator.clone(),
-                finding.source.clone(),
+                finding.source_line.clone(),
             ];
             details.insert(0, finding.evidence.clone());
             details.push(format!("[{}]", place.into_iter().flatten().collect::<Vec<_>>().join(", ")));

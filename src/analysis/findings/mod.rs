@@ -48,12 +48,13 @@ pub struct Finding {
     pub fix: String,
     pub operator: Option<String>,
     /// The Python file and line.
-    pub source: Option<String>,
+    pub source_line: Option<String>,
     /// The short name of the kernel, where the finding is about one.
     pub kernel: Option<String>,
     pub rank: Option<u32>,
     /// When the largest instance ran, on the layer's clock.
-    pub at_ns: Option<(Ns, Ns)>,
+    pub start_ns: Option<Ns>,
+    pub end_ns: Option<Ns>,
 }
 
 /// What every rule is given.
@@ -85,10 +86,11 @@ impl Case<'_> {
             evidence,
             fix,
             operator: name(node.operator),
-            source: name(node.source),
+            source_line: name(node.source),
             kernel: None,
             rank: self.layer.info.rank,
-            at_ns: place.at_ns,
+            start_ns: place.at_ns.map(|at| at.0),
+ end_ns: place.at_ns.map(|at| at.1),
         }
     }
 

@@ -38,9 +38,9 @@ pub fn from_ranks(ranks: &[Overview], findings: &mut Vec<Finding>) {
         evidence: format!("Collectives take {} on rank {early_rank}, and {} on rank {late_rank}.", units::time(most_ns), units::time(least_ns)),
         fix: format!("Compare `dbg gpu stats --rank {late_rank}` with another rank, and even out its work or its input."),
         operator: None,
-        source: None,
+        source_line: None,
         kernel: None,
         rank: Some(late_rank),
-        at_ns: None,
+        start_ns: None, end_ns: None,
     });
 }

@@ -55,7 +55,7 @@ pub fn rows(data: &Data, kernel: KernelId, with_python: bool) -> Vec<Caller> {
             .collect();
         let (mut site, module) =
             (names.site(context), names.label(contexts[context].module).filter(|_| with_python));
-        site.source.take_if(|_| !with_python);
+        site.source_line.take_if(|_| !with_python);
         // Stacks that differ only inside the frameworks come from one line.
         let key = if with_python {
             (Vec::new(), site.clone(), module.clone())

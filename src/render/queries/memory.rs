@@ -103,7 +103,7 @@ impl Report for Transfers {
                 .figure("rate", |row| row.flow.gb_s.map(bandwidth))
                 .word("route", |row| route(&row.flow))
                 .name("from", |row| {
-                    text(&row.site.source).or(text(&row.site.region)).or(text(&row.site.operator))
+                    text(&row.site.source_line).or(text(&row.site.region)).or(text(&row.site.operator))
                 }),
         );
     }

@@ -70,7 +70,7 @@ impl<'a, T> Table<'a, T> {
     pub fn site(self, site: impl Fn(&T) -> &Site) -> Self {
         self.name("region", |row| text(&site(row).region))
             .name("operator", |row| text(&site(row).operator))
-            .name("source", |row| text(&site(row).source))
+            .name("source", |row| text(&site(row).source_line))
     }
 }
 

@@ -25,7 +25,7 @@ impl Callers {
         let pct: f64 = self.callers.iter().filter(|row| row.site == *site).map(|row| row.share_pct).sum();
         let part = if pct < 99.5 { format!(", for {} of its time", percent(pct)) } else { String::new() };
         let operator = site.operator.as_ref().map(|operator| format!(" by {operator}")).unwrap_or_default();
-        match (&site.source, &site.region) {
+        match (&site.source_line, &site.region) {
             (Some(line), _) => format!("{name} is launched{operator} at {line}{part}."),
             (None, None) if operator.is_empty() => {
                 format!("{name} is launched outside every region and operator{part}.")
@@ -52,13 +52,13 @@ impl Report for Sources {
         let callers = &self.0.callers;
         let Some(top) = callers.first() else { return page.text(NOTHING_MATCHES) };
         page.headline(self.0.headline(top));
-        let has_lines = callers.iter().any(|row| row.site.source.is_some());
+        let has_lines = callers.iter().any(|row| row.site.source_line.is_some());
         page.table(
             sums(callers)
                 .name("region", |row| text(&row.site.region).filter(|_| !has_lines || page.width >= 100))
                 .name("operator", |row| text(&row.site.operator))
                 .name("module", |row| text(&row.module))
-                .name("source", |row| text(&row.site.source)),
+                .name("source", |row| text(&row.site.source_line)),
         );
         if has_lines {
             let frames = top.stack.iter().map(|frame| format!("  {}", elided(frame, page.width - 2)));

@@ -56,15 +56,15 @@ export function summarySection({ json, blocks }) {
 export function findingSection({ json, blocks }, reveal, findKernel) {
   const figures = blocks.flatMap((block) => (block.type === "item" ? [block.figure] : []));
   const items = json.findings.map((finding, at) => {
-    const { at_ns: place, kernel, rank } = finding;
-    const where = [finding.code, rank !== null && `rank ${rank}`, finding.region, finding.operator, finding.source];
+    const { start_ns: start, end_ns: end, kernel, rank, region, operator, source_line: line } = finding;
+    const where = [finding.code, rank !== null && `rank ${rank}`, region, operator, line];
     return h("li", { hidden: at < FIRST_FINDINGS ? undefined : "" },
       h("div", {}, h("b", {}, finding.message), h("p", {}, finding.fix),
         note(`${finding.evidence} [${where.filter(Boolean).join(", ")}]`)),
       h("aside", {}, h("b", {}, figures[at]),
         h("span", {},
           kernel && button("Kernel", () => findKernel(kernel)),
-          place && reveal && button("Show in timeline", () => reveal(...place, rank)))));
+          start !== null && end !== null && reveal && button("Show in timeline", () => reveal(start, end, rank)))));
   });
   const remarks = blocks.flatMap((block) => (block.type === "text" ? [block.text] : []));
   const more = button(`Show all ${items.length}`, () => {
