@@ -1,4 +1,4 @@
-//! `collect` and `diff` on a real GPU: `cargo test --release --test gpu -- --ignored --test-threads 1`.
+//! `collect` and `diff` on a real GPU: `cargo test --release --test gpu -- --ignored`.
 //! They need nvcc, ncu with open counters, nsys, mpirun, and a python3 with torch, Triton, JAX and CuPy.
 #![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
@@ -7,6 +7,7 @@ mod common;
 use common::{Sandbox, column, row};
 use serde_json::{Value, json};
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Embedded, so that the test program alone can be taken to the machine with the card.
 const WORKLOADS: [(&str, &str); 6] = [
@@ -18,8 +19,24 @@ const WORKLOADS: [(&str, &str); 6] = [
     ("softmax_triton.py", include_str!("../workloads/softmax_triton.py")),
 ];
 
-fn workloads(compiled: &[&str]) -> Sandbox {
-    let sandbox = Sandbox::new();
+/// A sandbox with the card to itself: programs that share one slow each other's kernels.
+struct Station {
+    sandbox: Sandbox,
+    _card: MutexGuard<'static, ()>,
+}
+
+impl std::ops::Deref for Station {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+fn workloads(compiled: &[&str]) -> Station {
+    static CARD: Mutex<()> = Mutex::new(());
+    let sandbox =
+        Station { _card: CARD.lock().unwrap_or_else(PoisonError::into_inner), sandbox: Sandbox::new() };
     WORKLOADS.iter().for_each(|(name, source)| sandbox.write(name, source));
     for name in compiled {
         let words = ["-O2", "-lineinfo", "-arch=native", &format!("{name}.cu"), "-o", name];
@@ -50,7 +67,7 @@ fn has(rows: &Value, field: &str, value: &str) -> bool {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn clinic_gives_the_counts_and_times_of_nsys_and_all_its_faults() {
+fn clinic_gives_the_counts_and_times_of_nsys() {
     let sandbox = workloads(&["clinic"]);
     let nsys = collect(&sandbox, "--with nsys", "./clinic", 0);
     let own = collect(&sandbox, "", "./clinic", 0);
@@ -61,8 +78,23 @@ fn clinic_gives_the_counts_and_times_of_nsys_and_all_its_faults() {
     assert_eq!(counts(&own), counts(&nsys));
     println!("kernel time: ours {} ns, nsys {} ns", own["kernel_ns"], nsys["kernel_ns"]);
     assert!((number(&own["kernel_ns"]) / number(&nsys["kernel_ns"]) - 1.0).abs() < 0.02);
-    assert_eq!(sandbox.json("memory")["leaked_bytes"], 64 << 20);
+}
 
+#[test]
+#[ignore = "needs a GPU"]
+fn clinic_s_allocations_are_recorded() {
+    let sandbox = workloads(&["clinic"]);
+    collect(&sandbox, "", "./clinic", 0);
+    show(&sandbox, "memory");
+    assert_eq!(sandbox.json("memory")["leaked_bytes"], 64 << 20);
+}
+
+/// Its smallest faults cost 2 ms, so they pass under the bar of 0.5% on a host that stretches the run to 350 ms.
+#[test]
+#[ignore = "needs a GPU"]
+fn all_of_clinic_s_faults_are_found() {
+    let sandbox = workloads(&["clinic"]);
+    collect(&sandbox, "", "./clinic", 0);
     collect(&sandbox, "--add --with ncu", "./clinic", 0);
     show(&sandbox, "counters");
     assert_eq!(
@@ -101,12 +133,18 @@ fn counters_name_bank_conflicts_a_spill_and_low_occupancy_and_pass_the_healthy_k
 
 #[test]
 #[ignore = "needs a GPU"]
-fn the_backward_pass_belongs_to_its_region_and_operators_need_no_edit() {
+fn the_backward_pass_belongs_to_its_region() {
     let sandbox = workloads(&[]);
     assert_eq!(collect(&sandbox, "", "python3 train.py --steps 12", 0)["steps"]["count"], 15);
     show(&sandbox, "breakdown backward --steady --limit 5");
     assert!((58.0..70.0).contains(&number(&sandbox.json("breakdown backward --steady")["share_pct"])));
+}
 
+#[test]
+#[ignore = "needs a GPU"]
+fn operators_need_no_edit_and_the_gate_knows_what_they_cost() {
+    let sandbox = workloads(&[]);
+    collect(&sandbox, "", "python3 train.py --steps 12", 0);
     assert_eq!(collect(&sandbox, "--ops", "python3 -m train --steps 12", 0)["host_inflated"], true);
     show(&sandbox, "breakdown aten::linear");
     assert_eq!(sandbox.json("breakdown aten::linear")["calls"], 15 * 17);
@@ -145,7 +183,7 @@ fn triton_is_recorded_and_protons_result_survives_sys_exit() {
 #[test]
 #[ignore = "needs a GPU"]
 fn jax_and_cupy_are_recorded() {
-    let sandbox = Sandbox::new();
+    let sandbox = workloads(&[]);
     let jax = "import jax, jax.numpy as jnp\nf, x = jax.jit(lambda x: jnp.tanh(x @ x)), jnp.ones((1024, 1024))\nfor _ in range(25): f(x).block_until_ready()";
     let cupy = "import cupy\nx = cupy.ones(1 << 24)\nfor _ in range(25): x = cupy.sin(x)\ncupy.cuda.Device().synchronize()";
     for (name, script) in [("with_jax.py", jax), ("with_cupy.py", cupy)] {
