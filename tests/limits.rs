@@ -66,11 +66,11 @@ fn too_many_long_names_are_refused() {
 }
 
 #[test]
-fn deep_nesting_costs_one_event_or_refuses_a_tree() {
+fn deep_nesting_costs_one_argument_or_refuses_a_tree() {
     let mut trace = Trace::new();
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
     trace.host("cpu_op", "deep", 0.0, 1.0, serde_json::json!({"x": "DEEP"})).kernel("k", 0.0, 1.0, 1.0);
-    import([trace.json().replace("\"DEEP\"", &deep)]).exits(0).says("1 host event dropped");
+    import([trace.json().replace("\"DEEP\"", &deep)]).exits(0).says("1 event repaired");
     assert_refused(
         import([r#"[{"frame": {"name": "a"}, "children": "#.repeat(100_000)]),
         "nesting of scopes",

@@ -87,7 +87,9 @@ fn recognise(input: Input) -> Result<(Format, Input)> {
         _ if text.head().get(257..262) == Some(b"ustar") => return Err(packed("a tar archive")),
         // A program may print JSON before Nsight Compute prints its table.
         _ if table::is_in(head) => Format::Text,
-        [b'[', ..] if has(&["\"frame\"", "\"children\""]) && !has(&["\"ph\""]) => Format::Hatchet,
+        [b'[', ..] if has(&["\"frame\"", "\"children\""]) && !has(&["\"ph\":", "\"ph\" :"]) => {
+            Format::Hatchet
+        }
         _ if has(&["\"traceEvents\"", "\"ph\"", "\"deviceProperties\""]) => Format::Chrome,
         _ if head.contains(&0) && has(&["/device:GPU:", "/host:CPU"]) => {
             let hint = "Import the .trace.json.gz that JAX writes beside it.";

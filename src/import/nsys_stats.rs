@@ -14,6 +14,8 @@ use std::io::Read;
 pub const HINT: &str = "Import the .nsys-rep or its SQLite export, or the output of `nsys stats -r cuda_gpu_trace -f csv REPORT`.";
 /// The table names no process.
 const PID: u32 = 0;
+/// Rounding that can change the total by more than this share could trip the gate.
+const ROUNDING_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Report {
@@ -40,6 +42,21 @@ impl Report {
             _ => Err("no GPU times"),
         }
     }
+}
+
+/// What a table is about, if it has no GPU work.
+pub fn other_subject(header: &Header) -> Option<&'static str> {
+    Report::of(header).err()
+}
+
+pub fn no_kernels(subject: &str) -> anyhow::Error {
+    problem("no_kernels", format!("this `nsys stats` report has {subject}, and no kernels"), HINT)
+}
+
+/// Whether a row is the header of a report that is not known here: it has no number, and a title with a unit.
+fn is_other_header(row: &Row) -> bool {
+    !row.cells.iter().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()))
+        && row.cells.iter().any(|cell| cell.ends_with(')') && cell.contains(" ("))
 }
 
 /// A column of amounts, and the factor to nanoseconds or bytes that its title gives.
@@ -70,6 +87,12 @@ impl Measure {
             }
         };
         Ok(Self(Some(at), factor))
+    }
+
+    /// The most by which a cell can be off. nsys prints three decimals or more, and a spreadsheet drops final zeros.
+    fn rounding(self, row: &Row) -> f64 {
+        let decimals = row.get(self.0).rsplit_once(['.', ',']).map_or(0, |(_, digits)| digits.len());
+        self.1 / 10_f64.powi(decimals.clamp(3, 20) as i32) / 2.0
     }
 
     /// nsys prints nanoseconds and bytes whole, and larger units with decimals.
@@ -117,6 +140,8 @@ struct Sheet {
     builder: Builder,
     devices: FxHashMap<String, u32>,
     all_ns: Ns,
+    /// The sum of its times, and the most by which rounding can have changed that.
+    times_ns: (f64, f64),
     /// The totals that are not of kernels, for a summary of the kernels to take over.
     copies: Vec<(Activity, Total)>,
 }
@@ -133,6 +158,7 @@ impl Sheet {
             builder: Builder::default(),
             devices: FxHashMap::default(),
             all_ns: 0,
+            times_ns: (0.0, 0.0),
             copies: Vec::new(),
         })
     }
@@ -166,6 +192,14 @@ impl Sheet {
         if cell("category").contains("API") {
             return Ok(true);
         }
+        if name.contains('…') {
+            return Err(problem(
+                "cut_names",
+                "this table cuts long names, so different kernels would merge",
+                HINT,
+            ));
+        }
+        self.times_ns = (self.times_ns.0 + time, self.times_ns.1 + self.measures[1].rounding(row));
         let sides = |names: [&'static str; 3]| Some([count(names[0])?, count(names[1])?, count(names[2])?]);
         // Rounded to kilobytes, a size would put a kernel on the wrong side of an occupancy limit.
         let exact = |at: usize, bytes: Option<f64>| {
@@ -223,14 +257,14 @@ impl Sheet {
 /// Reads the table under `header`, and those that follow it.
 pub fn read(header: Header, mut tables: Tables<impl Read>) -> Result<Layer> {
     let mut sheets: FxHashMap<Report, Sheet> = FxHashMap::default();
-    let (mut current, mut other, mut repeats) = (None, "no GPU times", false);
+    let (mut current, mut repeats) = (None, false);
     let mut next = Some(Item::Header(header));
-    // nsys announces each report. Without that, a header that comes again goes on with its table.
+    // A `Processing` line, or under -q an empty one, announces a report. Any other header that comes again goes on with its table.
     let mut announced = false;
     while let Some(item) = next {
         match item {
             Item::Header(header) => {
-                current = Report::of(&header).inspect_err(|about| other = about).ok();
+                current = Report::of(&header).ok();
                 match current.map(|report| (report, sheets.get(&report))) {
                     Some((report, None)) => drop(sheets.insert(report, Sheet::new(report, header)?)),
                     Some((_, Some(sheet))) if announced || sheet.header.titles != header.titles => {
@@ -240,7 +274,9 @@ pub fn read(header: Header, mut tables: Tables<impl Read>) -> Result<Layer> {
                 }
                 announced = false;
             }
+            Item::Row(row) if is_other_header(&row) => current = None,
             Item::Row(row) => {
+                announced = false;
                 if let Some(sheet) = current.and_then(|report| sheets.get_mut(&report))
                     && !sheet.row(&row)?
                 {
@@ -251,21 +287,14 @@ pub fn read(header: Header, mut tables: Tables<impl Read>) -> Result<Layer> {
             Item::Other(line) if line.trim_start_matches('"').starts_with("Processing [") => {
                 (current, announced) = (None, true)
             }
-            Item::Other(_) => {}
+            Item::Other(line) => announced |= line.trim_matches([' ', ',', ';', '\t']).is_empty(),
         }
         next = tables.read()?;
     }
     let best = [Report::Trace, Report::GpuSummary, Report::KernelSummary]
         .iter()
         .find_map(|report| sheets.remove(report));
-    let Some(Sheet { report, mut builder, mut all_ns, .. }) = best else {
-        let about = if sheets.is_empty() { other } else { "copies" };
-        return Err(problem(
-            "no_kernels",
-            format!("this `nsys stats` report has {about}, and no kernels"),
-            HINT,
-        ));
-    };
+    let Sheet { report, mut builder, mut all_ns, times_ns, .. } = best.ok_or_else(|| no_kernels("copies"))?;
     if let Some(copies) = sheets.remove(&Report::CopySummary).filter(|_| report == Report::KernelSummary) {
         for (activity, total) in copies.copies {
             limits::add_total(&mut all_ns, total.count, total.total_ns as f64)?;
@@ -278,6 +307,13 @@ pub fn read(header: Header, mut tables: Tables<impl Read>) -> Result<Layer> {
     if repeats {
         info.warnings
             .push(Warning::new("repeated_table", "The file has a report twice. Only the first was read."));
+    }
+    if times_ns.1 > ROUNDING_SHARE * times_ns.0 {
+        let message = format!(
+            "The times are rounded, so their sum may be off by {}. Write the report without --timeunit.",
+            crate::units::time(times_ns.1 as Ns)
+        );
+        info.warnings.push(Warning::new("rounded_times", message));
     }
     let mut layer = builder.finish(info, "this `nsys stats` report", HINT)?;
     if layer.info.coverage.transfers > 0 {

@@ -1,7 +1,7 @@
 //! Text that is not JSON: the tables of Nsight Compute or `nsys stats`, or else a log that says why there are none.
 
 use super::table::{Item, Tables, Writer};
-use super::{ncu, not_a_trace};
+use super::{ncu, not_a_trace, nsys_stats};
 use crate::error::problem;
 use crate::model::Layer;
 use anyhow::Result;
@@ -21,25 +21,29 @@ pub fn is_known(source: impl Read) -> bool {
 
 pub fn read(source: impl Read) -> Result<Layer> {
     let (mut tables, mut log, mut is_nsys) = (Tables::new(source), ncu::Log::default(), false);
+    let mut subject = None;
     while let Some(item) = tables.read()? {
         match item {
             Item::Header(header) if header.writer == Writer::Ncu => {
                 return ncu::csv::read(header, tables, log);
             }
-            Item::Header(header) => return super::nsys_stats::read(header, tables),
+            // A table without GPU work may be the program's own output, with a tool's table still to come.
+            Item::Header(header) => match nsys_stats::other_subject(&header) {
+                Some(other) => subject = Some(other),
+                None => return nsys_stats::read(header, tables),
+            },
             Item::Other(line) => {
                 log.note(&line);
                 is_nsys |= line.starts_with("Processing [") || line.starts_with("Generating SQLite file");
             }
+            Item::Row(row) if row.cells[0].starts_with("==") => log.note(&row.cells.join(", ")),
             Item::Row(_) => {}
         }
     }
-    Err(log.error().unwrap_or_else(|| match is_nsys {
-        true => problem(
-            "no_kernels",
-            "this output of `nsys stats` has no CSV table of kernels",
-            super::nsys_stats::HINT,
-        ),
+    Err(log.error().or(subject.map(nsys_stats::no_kernels)).unwrap_or_else(|| match is_nsys {
+        true => {
+            problem("no_kernels", "this output of `nsys stats` has no CSV table of kernels", nsys_stats::HINT)
+        }
         false => not_a_trace("its content matches no known format"),
     }))
 }

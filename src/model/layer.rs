@@ -19,12 +19,13 @@ pub struct Warning {
 }
 
 impl Warning {
-    /// Codes of the warnings that mean that GPU work is missing from a layer.
-    const LOSSES: [&str; 8] = [
+    /// Codes of the warnings that mean that GPU work, or a part of its time, is missing from a layer.
+    const LOSSES: [&str; 9] = [
         "dropped_records",
         "truncated",
         "invalid_timestamps",
         "lost_gpu_events",
+        "rounded_times",
         "cut_short",
         "target_failed",
         "rank_missing",

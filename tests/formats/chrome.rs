@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::common::Trace;
+use serde_json::json;
 
 /// Two kernels, of 40 and 2 us, under an operator and a region.
 fn healthy() -> String {
@@ -21,9 +22,15 @@ fn faulty_samples_lose_no_kernel_and_no_attribution() {
 
 #[test]
 fn a_name_written_without_escapes_keeps_its_event() {
-    for name in
-        [r#"say "hi""#, r#"odd " quote"#, r"C:\Users\new\", "two\nlines", r#"d["a"], {"b"}"#, r#"x", y"#]
-    {
+    for name in [
+        r#"say "hi""#,
+        r#"odd " quote"#,
+        r"C:\Users\new\",
+        "two\nlines",
+        r#"d["a"], {"b"}"#,
+        r#"x", y"#,
+        r#"[{"a": "b"}, {"c": "d"}]"#,
+    ] {
         let (sandbox, summary) = imported(healthy().replace("REGION", name));
         assert_eq!(totals(&summary), (2, 42_000), "{name}");
         assert_eq!(sql(&sandbox, "SELECT DISTINCT region FROM launches")[0][0], name);
@@ -89,4 +96,52 @@ fn jax_kernels_have_their_launch_shape_and_operator() {
     let (sandbox, _) = imported(sample("jax.trace.json"));
     let first = &sql(&sandbox, "SELECT duration_ns, grid_x, operator IS NOT NULL FROM launches")[0];
     assert_eq!(*first, serde_json::json!([88_640, 66, 1]));
+}
+
+#[test]
+fn an_argument_that_is_no_json_value_keeps_its_event() {
+    for value in
+        ["(1, 2)", "0,5", "{'a': 1, 'b': {}}", "<Foo object, at 0x1>", r#""{"name": "x", "age": 3}""#]
+    {
+        let (sandbox, summary) =
+            imported(healthy().replace(r#""grid":"#, &format!(r#""x": {value}, "grid":"#)));
+        assert_eq!(totals(&summary), (2, 42_000), "{value}");
+        assert_eq!(
+            sql(&sandbox, "SELECT DISTINCT grid_x, region FROM launches"),
+            json!([[1000, "REGION"]]),
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn a_bracket_of_the_last_indented_event_does_not_end_the_list() {
+    let indented = format!("{:#}", serde_json::from_str::<Value>(&healthy()).unwrap());
+    let last = indented.rfind("\"stream\"").unwrap();
+    let (_, cut) = imported(&indented[..last]);
+    assert_eq!((totals(&cut), warnings(&cut)), ((1, 40_000), vec!["truncated".to_owned()]));
+    let damaged = format!(r#"{}"x": "a"b", {}"#, &indented[..last], &indented[last..]);
+    assert_eq!(totals(&imported(damaged).1), (2, 42_000));
+}
+
+#[test]
+fn the_processes_of_a_merged_trace_keep_their_own_ranges() {
+    let process = |pid: u32, operator: &str, duration: f64, unused_ids: usize| {
+        let mut trace = Trace::new();
+        trace.events = vec![json!({}); unused_ids];
+        trace.op(operator, 0.0, 10.0).kernel("k", 1.0, 20.0, duration);
+        for event in trace.events.iter_mut().filter(|event| event["pid"] == 100) {
+            (event["pid"], event["tid"]) = (pid.into(), pid.into());
+        }
+        trace.events
+    };
+    let check = |events: Vec<Value>, expected_warnings: &[&str]| {
+        let (sandbox, summary) = imported(json!({"traceEvents": events}).to_string());
+        assert_eq!(warnings(&summary), expected_warnings);
+        assert_eq!(column(&sandbox.json("ops")["ops"], "total_ns"), json!([40_000, 2_000]));
+    };
+    let mut kernels_last = [process(1, "aten::mm", 40.0, 0), process(2, "aten::relu", 2.0, 5)].concat();
+    kernels_last.sort_by_key(|event| event["cat"] == "kernel");
+    check(kernels_last, &[]);
+    check([process(1, "aten::mm", 40.0, 0), process(2, "aten::relu", 2.0, 0)].concat(), &["guessed_process"]);
 }

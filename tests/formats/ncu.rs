@@ -234,3 +234,21 @@ fn a_row_whose_cells_are_in_the_wrong_columns_is_dropped_with_a_warning() {
     let (_, summary) = imported(table);
     assert_eq!((totals(&summary), warnings(&summary)), ((1, 2_000), vec!["lost_gpu_events".to_owned()]));
 }
+
+#[test]
+fn a_program_s_own_table_does_not_hide_the_one_after_it() {
+    let table = details(&[["0", "k", "Duration", "ns", "100"]]);
+    for own in ["name,start,duration\na,1,2", "Name,Count,Total\na,1,2", "kernel_name,dram__bytes\na,1"] {
+        assert_eq!(totals(&imported(format!("{own}\n{table}")).1), (1, 100), "{own}");
+    }
+}
+
+#[test]
+fn appended_runs_with_one_process_id_keep_their_launches_and_a_repeated_header_adds_none() {
+    let first = details(&[["0", "k", "Duration", "ns", "100"]]);
+    assert_eq!(
+        totals(&imported(first.clone() + &details(&[["0", "k", "Duration", "ns", "200"]])).1),
+        (2, 300)
+    );
+    assert_eq!(totals(&imported(first + &details(&[["0", "k", "Memory Throughput", "%", "5"]])).1), (1, 100));
+}

@@ -84,3 +84,48 @@ fn a_report_without_a_working_nsys_says_how_to_export_it() {
     import_report(None).exits(2).says("nsys_missing").says("nsys export -t sqlite");
     import_report(Some("echo too new >&2; exit 1")).exits(2).says("too new").says("nsys export -t sqlite");
 }
+
+const KERNEL_SUMMARY: &str = "Time (%),Total Time (ns),Instances,Name\n100,9000,3,k\n";
+
+#[test]
+fn reports_without_their_announcements_stay_apart() {
+    let (_, twice) = imported(format!("{KERNEL_SUMMARY}\n{KERNEL_SUMMARY}"));
+    assert_eq!((totals(&twice), warnings(&twice)), ((3, 9000), vec!["repeated_table".to_owned()]));
+    let (_, unknown) = imported(format!("{KERNEL_SUMMARY}\nPID,Count,KAvg (ns),Kernel Name\n751,3,3000,k\n"));
+    assert_eq!((totals(&unknown), warnings(&unknown).len()), ((3, 9000), 0));
+}
+
+#[test]
+fn coarse_times_and_cut_names_do_not_pass_for_exact_ones() {
+    let (sandbox, coarse) = imported("Time (%),Total Time (sec),Instances,Name\n100,0.0003,3,k\n");
+    assert_eq!(warnings(&coarse), ["rounded_times"]);
+    sandbox.run("diff latest latest").exits(3);
+    assert_eq!(holding(KERNEL_SUMMARY.replace(",k", ",void long_na…")).error("import input"), "cut_names");
+}
+
+/// The sample with a range, after `change` was made to its tables.
+fn changed_export(change: &str) -> (Sandbox, Value) {
+    let sandbox = holding(sample("nsys-nvtx-text-id.sqlite"));
+    rusqlite::Connection::open(sandbox.path("input")).unwrap().execute_batch(change).unwrap();
+    let summary = sandbox.json("import input");
+    (sandbox, summary)
+}
+
+#[test]
+fn kernels_without_a_process_belong_to_the_only_one() {
+    let (sandbox, _) = changed_export("UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET globalPid = NULL");
+    assert_eq!(sandbox.json("breakdown encode")["total_ns"], 40_000);
+}
+
+#[test]
+fn ranges_without_any_launch_call_give_a_warning() {
+    assert_eq!(warnings(&changed_export("DROP TABLE CUPTI_ACTIVITY_KIND_RUNTIME").1), ["no_launch_call"]);
+}
+
+#[test]
+fn an_empty_name_gives_way_to_the_short_one() {
+    let (_, summary) = changed_export(
+        "INSERT INTO StringIds VALUES (9999, ''); UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET demangledName = 9999",
+    );
+    assert_eq!(summary["unique_kernels"], 2);
+}

@@ -12,6 +12,7 @@ pub enum Anomaly {
     RepairedEvent,
     UnclosedRange,
     NoLaunchCall,
+    GuessedProcess,
 }
 
 #[derive(Default)]
@@ -47,6 +48,11 @@ impl Anomalies {
                 Anomaly::UnclosedRange => {
                     ("unclosed_ranges", "range", "never closed, and taken to end with the trace")
                 }
+                Anomaly::GuessedProcess => (
+                    "guessed_process",
+                    "GPU event",
+                    "could be of several processes, so operators and regions may be wrong. Import each process's own trace",
+                ),
                 Anomaly::NoLaunchCall => (
                     "no_launch_call",
                     "GPU event",

@@ -113,6 +113,19 @@ impl GpuSide {
         });
     }
 
+    pub(super) fn processes(&self) -> impl Iterator<Item = Pid> {
+        self.lanes.table.rows().iter().map(|lane| lane.pid)
+    }
+
+    /// Gives all work the process that `process` returns for its present one and its correlation id.
+    pub(super) fn move_work(&mut self, mut process: impl FnMut(Pid, u32) -> Pid) {
+        let lanes = std::mem::take(&mut self.lanes).table;
+        for work in &mut self.work {
+            let lane = lanes[work.lane];
+            work.lane = self.lanes.intern(Lane { pid: process(lane.pid, work.correlation), ..lane });
+        }
+    }
+
     pub(super) fn finish(self, layer: &mut Layer) -> Anomalies {
         // ROCm numbers its devices otherwise than it lists them. Where all are one model, that is the model.
         let first = self.known_devices.values().next();

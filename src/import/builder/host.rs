@@ -201,6 +201,22 @@ impl HostSide {
         self.memory.push(PendingMemory { event, device, correlation });
     }
 
+    /// The process that makes all launch calls, if one does.
+    pub(super) fn only_process(&self) -> Option<Pid> {
+        let mut pids = self.launchers.iter().map(|launcher| launcher.key >> 32);
+        let first = pids.next()?;
+        pids.all(|pid| pid == first).then_some(first)
+    }
+
+    /// Each correlation id with each process that has a call for it, in order.
+    pub(super) fn callers(&self) -> Vec<(u32, Pid)> {
+        let mut callers: Vec<_> =
+            self.launchers.iter().map(|launcher| (launcher.key as u32, launcher.key >> 32)).collect();
+        callers.sort_unstable();
+        callers.dedup();
+        callers
+    }
+
     pub(super) fn finish(mut self, layer: &mut Layer) -> Anomalies {
         self.launchers.sort_unstable_by_key(|launcher| (launcher.key, launcher.start));
         self.launchers.dedup_by_key(|launcher| launcher.key);
@@ -251,7 +267,7 @@ impl HostSide {
                 None => orphans += 1,
             }
         }
-        if !self.ranges.is_empty() && !self.launchers.is_empty() {
+        if !self.ranges.is_empty() {
             self.anomalies.add(Anomaly::NoLaunchCall, orphans);
         }
     }

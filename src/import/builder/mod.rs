@@ -12,7 +12,7 @@ pub use host::{Api, HostSide, MemoryChange};
 
 use crate::error::problem;
 use crate::limits;
-use crate::model::{Activity, Layer, LayerInfo, Ns, Warning};
+use crate::model::{Activity, Layer, LayerInfo, Ns, Pid, Warning};
 use anyhow::Result;
 
 /// The two sides share nothing until `finish`, so two threads can fill them.
@@ -42,6 +42,28 @@ impl NameBudget {
 }
 
 impl Builder {
+    /// For work whose process is only a guess: moves it to the one process that has a call with its
+    /// correlation id. Where several have, the guess stands.
+    pub fn find_processes(&mut self, is_guess: fn(Pid) -> bool) {
+        if !self.gpu.processes().any(is_guess) {
+            return;
+        }
+        if let Some(only) = self.host.only_process() {
+            return self.gpu.move_work(|pid, _| if is_guess(pid) { only } else { pid });
+        }
+        let (callers, mut shared) = (self.host.callers(), 0);
+        self.gpu.move_work(|guess, correlation| {
+            match callers[callers.partition_point(|caller| caller.0 < correlation)..] {
+                _ if !is_guess(guess) => {}
+                [_, (second, _), ..] if second == correlation => shared += 1,
+                [(only, pid), ..] if only == correlation => return pid,
+                _ => {}
+            }
+            guess
+        });
+        self.gpu.anomalies.add(Anomaly::GuessedProcess, shared);
+    }
+
     /// `what` says what was read ("this PyTorch trace") and `hint` how to record GPU work, in case there is none.
     pub fn finish(self, info: LayerInfo, what: &str, hint: &str) -> Result<Layer> {
         let mut layer = Layer::new(info);

@@ -2,7 +2,7 @@
 //! unlike the host's record of the same call, no `device_id`.
 
 use super::event::{Event, integer, sides, track, unescaped};
-use super::kineto::{self, PID};
+use super::{PID, kineto};
 use crate::import::builder::{Builder, GpuSide};
 use crate::model::{Activity, Device, RangeKind, Shape};
 use anyhow::Result;
@@ -54,14 +54,14 @@ impl Reader {
             Ok(())
         } else if !args.correlation.is_empty() {
             // The host's event is named after the kernel, not after the API function.
-            let (api, thread) = (builder.host.api(b"Launch")?, kineto::thread(event, builder));
+            let (api, thread) = (builder.host.api(b"Launch")?, kineto::thread(event, builder, PID));
             let (start, duration) = event.interval();
             builder.host.call(api, thread, start, duration, args.correlation());
             Ok(())
         } else if !args.step_num.is_empty() {
-            kineto::range(event, builder, RangeKind::Region, event.name)
+            kineto::range(event, builder, PID, RangeKind::Region, event.name)
         } else if let Some(module) = event.name.strip_suffix(b":XLA GPU module") {
-            kineto::range(event, builder, RangeKind::Region, module)
+            kineto::range(event, builder, PID, RangeKind::Region, module)
         } else {
             Ok(())
         }

@@ -1,7 +1,7 @@
 //! PyTorch's events, in today's categories and in those of 2021.
 //!
-//! A trace is one process, but its GPU events carry the device as their `pid`. So all events go
-//! under one process id, and the thread whose id was its process's takes that id.
+//! GPU events carry the device as their `pid`. They go under the process of the host event before
+//! them, until `Builder::find_processes` knows better.
 
 use super::event::{Event, integer, nanoseconds, sides, track, unescaped};
 use crate::import::builder::{Anomaly, Builder, MemoryChange};
@@ -10,19 +10,21 @@ use anyhow::Result;
 use memchr::memmem;
 use rustc_hash::FxHashMap;
 
-pub const PID: u32 = 0;
 /// `c10::DeviceType::CUDA`, which ROCm uses too.
 const CUDA_DEVICE: i64 = 1;
 
 #[derive(Default)]
 pub struct Reader {
+    /// Of the last host event.
+    process: u32,
     /// For each device, its earliest memory event and the bytes that were allocated before that.
     memory_before: FxHashMap<u32, (Ns, u64, ThreadId)>,
 }
 
-pub fn thread(event: &Event, builder: &mut Builder) -> ThreadId {
+/// The event's thread, as one of the process `pid`.
+pub fn thread(event: &Event, builder: &mut Builder, pid: u32) -> ThreadId {
     let tid = track(event.tid);
-    builder.host.thread(PID, if tid == track(event.pid) { PID.into() } else { tid as u64 })
+    builder.host.thread(pid, if tid == track(event.pid) { pid.into() } else { tid as u64 })
 }
 
 /// The direction in a name such as `Memcpy HtoD (Pageable -> Device)` or `CopyDeviceToHost`.
@@ -58,9 +60,21 @@ fn is_old_region(name: &[u8]) -> bool {
 
 impl Reader {
     pub fn read(&mut self, event: &Event, builder: &mut Builder) -> Result<()> {
-        let args = &event.args;
+        if matches!(
+            event.cat,
+            b"cuda_runtime"
+                | b"cuda_driver"
+                | b"Runtime"
+                | b"cpu_op"
+                | b"Operator"
+                | b"user_annotation"
+                | b"python_function"
+        ) {
+            self.process = track(event.pid) as u32;
+        }
+        let (args, pid) = (&event.args, self.process);
         match event.cat {
-            b"kernel" | b"Kernel" => work(event, builder, |builder| {
+            b"kernel" | b"Kernel" => work(event, builder, pid, |builder| {
                 let (grid, block, registers) = (sides(args.grid), sides(args.block), integer(args.registers));
                 // Kineto gives only the sum of static and dynamic shared memory.
                 let shape = Shape {
@@ -73,15 +87,15 @@ impl Reader {
                 Ok(Activity::Kernel { kernel: builder.gpu.kernel(&unescaped(event.name))?, shape })
             }),
             b"gpu_memcpy" | b"Memcpy" => {
-                work(event, builder, |_| Ok(copy_activity(event.name, integer(args.bytes))))
+                work(event, builder, pid, |_| Ok(copy_activity(event.name, integer(args.bytes))))
             }
             b"gpu_memset" | b"Memset" => {
-                work(event, builder, |_| Ok(Activity::Memset { bytes: integer(args.bytes) }))
+                work(event, builder, pid, |_| Ok(Activity::Memset { bytes: integer(args.bytes) }))
             }
-            b"gpu_graph" => work(event, builder, |_| Ok(Activity::Graph)),
+            b"gpu_graph" => work(event, builder, pid, |_| Ok(Activity::Graph)),
             b"cuda_runtime" | b"cuda_driver" | b"Runtime" => {
                 let (start, duration) = event.interval();
-                let (api, thread) = (builder.host.api(event.name)?, thread(event, builder));
+                let (api, thread) = (builder.host.api(event.name)?, thread(event, builder, pid));
                 builder.host.call(
                     api,
                     thread,
@@ -91,23 +105,23 @@ impl Reader {
                 );
                 Ok(())
             }
-            b"user_annotation" => range(event, builder, RangeKind::Region, event.name),
+            b"user_annotation" => range(event, builder, pid, RangeKind::Region, event.name),
             b"cpu_op" | b"Operator" if is_old_region(event.name) => {
-                range(event, builder, RangeKind::Region, event.name)
+                range(event, builder, pid, RangeKind::Region, event.name)
             }
             b"cpu_op" | b"Operator" => {
                 let mut frames =
                     args.python_stack.split(|byte| *byte == b';').filter(|frame| !frame.is_empty());
                 if let Some(frame) = frames.find(|frame| memmem::find(frame, b"torch/").is_none()) {
-                    range(event, builder, RangeKind::Frame, frame)?;
+                    range(event, builder, pid, RangeKind::Frame, frame)?;
                 }
-                range(event, builder, RangeKind::Operator, event.name)
+                range(event, builder, pid, RangeKind::Operator, event.name)
             }
             b"python_function" => match event.name.strip_prefix(b"nn.Module: ") {
-                Some(module) => range(event, builder, RangeKind::Module, module),
+                Some(module) => range(event, builder, pid, RangeKind::Module, module),
                 // These name an object's address and no source line.
                 None if event.name.starts_with(b"<built-in ") => Ok(()),
-                None => range(event, builder, RangeKind::Frame, event.name),
+                None => range(event, builder, pid, RangeKind::Frame, event.name),
             },
             _ => Ok(()),
         }
@@ -121,7 +135,8 @@ impl Reader {
         let (Some(time), Some(change)) = (nanoseconds(event.ts), integer::<i64>(args.bytes)) else {
             return builder.host.anomalies.count(Anomaly::LostHostEvent);
         };
-        let (device, thread) = (integer(args.device).unwrap_or(0), thread(event, builder));
+        let (device, thread) =
+            (integer(args.device).unwrap_or(0), thread(event, builder, track(event.pid) as u32));
         if let Some(before) = integer::<i64>(args.total_allocated).and_then(|total| total.checked_sub(change))
         {
             let first = (time, before.max(0) as u64, thread);
@@ -156,6 +171,7 @@ impl Reader {
 fn work(
     event: &Event,
     builder: &mut Builder,
+    pid: u32,
     describe: impl FnOnce(&mut Builder) -> Result<Activity>,
 ) -> Result<()> {
     let (start, duration) = event.interval();
@@ -163,21 +179,21 @@ fn work(
         let activity = describe(builder)?;
         let device = integer(event.args.device).or_else(|| integer(event.pid)).unwrap_or(0);
         let lane =
-            builder.gpu.lane(PID, device, integer(event.args.stream).unwrap_or_else(|| track(event.tid)));
+            builder.gpu.lane(pid, device, integer(event.args.stream).unwrap_or_else(|| track(event.tid)));
         let variant = builder.gpu.variant(activity);
         builder.gpu.work(start, duration, variant, lane, event.args.correlation());
     }
     Ok(())
 }
 
-pub fn range(event: &Event, builder: &mut Builder, kind: RangeKind, name: &[u8]) -> Result<()> {
+pub fn range(event: &Event, builder: &mut Builder, pid: u32, kind: RangeKind, name: &[u8]) -> Result<()> {
     let (shapes, types) = if kind == RangeKind::Operator {
         (event.args.shapes, event.args.types)
     } else {
         (&b""[..], &b""[..])
     };
     let label = builder.host.label_with_inputs(kind, &unescaped(name), shapes, types)?;
-    let ((start, duration), thread) = (event.interval(), thread(event, builder));
+    let ((start, duration), thread) = (event.interval(), thread(event, builder, pid));
     builder.host.range(label, thread, start, Some(start.saturating_add(duration)));
     Ok(())
 }

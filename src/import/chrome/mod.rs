@@ -20,6 +20,8 @@ use crate::model::{Layer, LayerInfo, Source, Warning};
 use anyhow::Result;
 use event::Event;
 
+/// A trace of JAX or Proton is one process, whose `pid` fields number its devices too.
+const PID: u32 = 0;
 const HINT: &str = "Profile with torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) \
                     while the GPU works, or use `dbg gpu collect -- COMMAND`.";
 
@@ -53,6 +55,7 @@ pub fn read(input: Input) -> Result<Layer> {
     header::read(&outcome.outside_events, &mut info, &mut builder.gpu);
     jax.name_devices(&mut builder.gpu);
     kineto.finish(&mut builder);
+    builder.find_processes(|_| true);
     if outcome.truncated {
         let message =
             "The file is truncated: the events up to the cut were read, and the rest of the run is missing.";

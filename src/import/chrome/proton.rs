@@ -1,7 +1,7 @@
 //! Triton Proton's events: kernels only, each with the scopes that were open at its launch.
 
+use super::PID;
 use super::event::{Event, integer, track, unescaped};
-use super::kineto::PID;
 use crate::import::builder::{Anomaly, Builder};
 use crate::model::{Activity, RangeKind, Shape};
 use anyhow::Result;

@@ -1,5 +1,5 @@
 //! Scans one event. Bare words, missing values, control bytes and bad UTF-8 are always accepted;
-//! quotes inside strings only in repair mode, which is slower and is tried when the plain scan fails.
+//! quotes inside strings and commas in bare arguments only in repair mode, which is slower and is tried when the plain scan fails.
 
 use super::event::Event;
 use crate::limits;
@@ -20,6 +20,9 @@ pub enum Mode {
 
 /// The keys of an event itself, as opposed to those of its arguments.
 pub const EVENT_KEYS: [&[u8]; 8] = [b"ph", b"cat", b"name", b"pid", b"tid", b"ts", b"dur", b"args"];
+
+/// How far the end of JSON inside a string is looked for, so that braces that never close cost little.
+const INNER_JSON_BYTES: usize = 4096;
 
 const ENDS_BARE_VALUE: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0);
@@ -42,7 +45,7 @@ pub fn scan<'a>(text: &'a [u8], mode: Mode, event: &mut Event<'a>) -> Result<usi
     scanner.members(|scanner, key| {
         if key == b"args" && scanner.peek()? == b'{' {
             return scanner.members(|scanner, key| {
-                event.args.set(key, scanner.value(1)?);
+                event.args.set(key, if mode == Mode::Plain { scanner.value(1) } else { scanner.argument() }?);
                 Ok(())
             });
         }
@@ -57,6 +60,28 @@ pub fn leading_key(text: &[u8]) -> Option<&[u8]> {
     let rest = text.trim_ascii_start().strip_prefix(b"\"")?;
     let end = memchr(b'"', &rest[..rest.len().min(64)])?;
     rest[end + 1..].trim_ascii_start().starts_with(b":").then_some(&rest[..end])
+}
+
+/// Whether `rest` could follow a value at this depth.
+fn ends_value(rest: &[u8], depth: usize) -> bool {
+    match (rest.trim_ascii_start().split_first(), depth) {
+        (Some((b',', rest)), 0) => leading_key(rest).is_some_and(|key| EVENT_KEYS.contains(&key)),
+        (Some((b',', rest)), 1) => leading_key(rest).is_some(),
+        (Some((b'}', rest)), 0) => matches!(rest.trim_ascii_start().first(), None | Some(b',' | b']')),
+        (Some((b'}', rest)), 1) => matches!(rest.trim_ascii_start().first(), Some(b',' | b'}')),
+        (Some((b',' | b']' | b'}', _)), 2..) => true,
+        _ => false,
+    }
+}
+
+/// The offsets of the bytes of `text` that no brace is open before.
+fn outside_braces(text: &[u8]) -> impl Iterator<Item = usize> {
+    let mut open = 0_usize;
+    (0..text.len()).filter(move |at| {
+        let is_outside = open == 0;
+        open = (open + usize::from(text[*at] == b'{')).saturating_sub(usize::from(text[*at] == b'}'));
+        is_outside
+    })
 }
 
 impl<'a> Scanner<'a> {
@@ -146,21 +171,32 @@ impl<'a> Scanner<'a> {
     }
 
     /// The rest of a string that was written without escapes: it ends at the first quote that what
-    /// follows could come after.
+    /// follows could come after. JSON inside it has such quotes too, but within its braces.
     #[cold]
     fn raw_string(&mut self, depth: usize) -> Result<&'a [u8], Stop> {
-        let ends_value = |rest: &[u8]| match (rest.trim_ascii_start().split_first(), depth) {
-            (Some((b',', rest)), 0) => leading_key(rest).is_some_and(|key| EVENT_KEYS.contains(&key)),
-            (Some((b',', rest)), 1) => leading_key(rest).is_some(),
-            (Some((b'}', rest)), 0) => matches!(rest.trim_ascii_start().first(), None | Some(b',' | b']')),
-            (Some((b'}', rest)), 1) => matches!(rest.trim_ascii_start().first(), Some(b',' | b'}')),
-            (Some((b',' | b']' | b'}', _)), 2..) => true,
-            _ => false,
-        };
         let rest = &self.text[self.at..];
-        let end =
-            memchr::memchr_iter(b'"', rest).find(|at| ends_value(&rest[at + 1..])).ok_or(Stop::Incomplete)?;
+        let is_end = |at: &usize| rest[*at] == b'"' && ends_value(&rest[at + 1..], depth);
+        let mut end = memchr::memchr_iter(b'"', rest).find(is_end).ok_or(Stop::Incomplete)?;
+        if memchr::memmem::find(&rest[..end], b"{\"").is_some() {
+            let near = &rest[..rest.len().min(end + INNER_JSON_BYTES)];
+            end = outside_braces(near).find(is_end).unwrap_or(end);
+        }
         self.at += end + 1;
+        Ok(&rest[..end])
+    }
+
+    /// An argument's value in repair mode. What is no value, such as Python's `(1, 2)`, reaches to the next argument.
+    #[cold]
+    fn argument(&mut self) -> Result<&'a [u8], Stop> {
+        let start = self.peek().map(|_| self.at)?;
+        let value = self.value(1);
+        if self.text[start] == b'"' || (value.is_ok() && ends_value(&self.text[self.at..], 1)) {
+            return value;
+        }
+        let rest = &self.text[start..];
+        let is_end = |at: &usize| b",}".contains(&rest[*at]) && ends_value(&rest[*at..], 1);
+        let Some(end) = outside_braces(rest).find(is_end) else { return Err(Stop::Damaged) };
+        self.at = start + end;
         Ok(&rest[..end])
     }
 

@@ -44,10 +44,18 @@ fn next_event(text: &[u8]) -> Option<usize> {
 
 /// The offset of the bracket that closes the list, in text that holds no further event.
 fn list_end(text: &[u8]) -> Option<usize> {
-    memchr::memchr_iter(b']', text).find(|&at| {
-        let before = text[..at].trim_ascii_end();
-        before.ends_with(b"}") || text[before.len()..at].contains(&b'\n')
-    })
+    let follows_object = |at: &usize| text[..*at].trim_ascii_end().ends_with(b"}");
+    let starts_line = |at: &usize| text[text[..*at].trim_ascii_end().len()..*at].contains(&b'\n');
+    // An indented event has brackets of its own at the start of a line.
+    let mut open = 0_usize;
+    let mut unmatched = memchr::memchr2_iter(b'[', b']', text).filter(|at| {
+        let is_unmatched = text[*at] == b']' && open == 0;
+        open = if text[*at] == b'[' { open + 1 } else { open.saturating_sub(1) };
+        is_unmatched
+    });
+    unmatched
+        .find(|at| follows_object(at) || starts_line(at))
+        .or_else(|| memchr::memchr_iter(b']', text).find(follows_object))
 }
 
 /// Hands over events from the front of `text` while they scan plainly; returns the bytes used, and why it stopped.

@@ -112,6 +112,8 @@ fn sides(cell: &str) -> Option<[u32; 3]> {
 struct Reader {
     launches: Vec<Launch>,
     positions: FxHashMap<String, usize>,
+    /// Whether no metric has come since a further header.
+    is_after_header: bool,
     names: Interner<MetricId, MetricName>,
     printed: FxHashMap<[String; 3], Printed>,
     budget: Budget,
@@ -154,6 +156,19 @@ impl Reader {
             ..Launch::default()
         });
         Ok(*self.positions.entry(key).or_insert(self.launches.len() - 1))
+    }
+
+    /// The launch of a row whose first metric is `metric`. A table that starts with a value that is known
+    /// already is of another run, whose process had the same id, as in a container.
+    fn launch_with(&mut self, page: &Page, row: &Row, metric: Option<MetricId>) -> Result<usize> {
+        let launch = self.launch(page, row)?;
+        if std::mem::take(&mut self.is_after_header)
+            && self.launches[launch].metrics.iter().any(|known| Some(known.name) == metric)
+        {
+            self.positions.clear();
+            return self.launch(page, row);
+        }
+        Ok(launch)
     }
 
     fn value(&mut self, launch: usize, printed: Printed, cell: &str, line: u64) -> Result<()> {
@@ -212,7 +227,7 @@ impl Reader {
             return Ok(false);
         }
         if let Some(columns) = &page.raw {
-            let launch = self.launch(page, row)?;
+            let launch = self.launch_with(page, row, columns.first().map(|column| column.1.id))?;
             self.launches[launch].metrics.reserve_exact(columns.len());
             for (at, printed) in columns {
                 self.value(launch, *printed, &row.cells[*at], row.line)?;
@@ -222,7 +237,8 @@ impl Reader {
         let [section, name, unit, value] = page.metric.map(|column| row.get(column));
         let [rule, severity, message, speedup] = page.rule.map(|column| row.get(column));
         if name.contains(char::is_alphabetic) {
-            let (launch, printed) = (self.launch(page, row)?, self.printed(section, name, unit)?);
+            let printed = self.printed(section, name, unit)?;
+            let launch = self.launch_with(page, row, Some(printed.id))?;
             self.value(launch, printed, value, row.line)?;
         } else if rule.contains(char::is_alphabetic) {
             let launch = self.launch(page, row)?;
@@ -269,11 +285,15 @@ impl Reader {
 
 /// Reads the table under `header`, and those that follow it. `log` has seen the lines above.
 pub fn read(header: Header, mut tables: Tables<impl Read>, mut log: Log) -> Result<Layer> {
-    let (mut reader, mut page) = (Reader::default(), Some(Page::new(header)?));
+    // The first table may be the program's own, so its fault counts only if no other follows.
+    let (mut page, refusal) =
+        Page::new(header).map_or_else(|error| (None, Some(error)), |page| (Some(page), None));
+    let mut reader = Reader::default();
     while let Some(item) = tables.read()? {
         match (item, &mut page) {
             (Item::Header(header), _) => {
-                page = (header.writer == Writer::Ncu).then(|| Page::new(header)).transpose()?
+                page = (header.writer == Writer::Ncu).then(|| Page::new(header)).transpose()?;
+                reader.is_after_header = true;
             }
             (Item::Row(row), _) if row.cells[0].starts_with("==") => log.note(&row.cells.join(", ")),
             (Item::Row(row), Some(page)) => {
@@ -285,7 +305,7 @@ pub fn read(header: Header, mut tables: Tables<impl Read>, mut log: Log) -> Resu
             (Item::Other(line), _) => log.note(&line),
         }
     }
-    if let Some(error) = log.error().filter(|_| reader.launches.is_empty()) {
+    if let Some(error) = refusal.or(log.error()).filter(|_| reader.launches.is_empty()) {
         return Err(error);
     }
     reader.settle_doubts()?;

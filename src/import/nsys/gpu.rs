@@ -46,8 +46,9 @@ fn kernel(
     gpu: &mut GpuSide,
     [demangled, mangled, short]: [Option<i64>; 3],
 ) -> Result<KernelId> {
-    let mangled = export.string(mangled)?;
-    let name = match export.string(demangled)?.or_else(|| mangled.clone()) {
+    let text = |id| anyhow::Ok(export.string(id)?.filter(|text| !text.is_empty()));
+    let mangled = text(mangled)?;
+    let name = match text(demangled)?.or_else(|| mangled.clone()) {
         Some(name) => name,
         None => export.string(short)?.unwrap_or_default(),
     };

@@ -39,6 +39,7 @@ pub fn read(path: &Path, progress: &Progress) -> Result<Layer> {
         gpu::read(&export, &mut builder.gpu)?;
         joined(host)
     })?;
+    builder.find_processes(|pid| pid == 0);
     let mut layer = builder.finish(info, "this Nsight Systems export", HINT)?;
     layer.info.host_inflated = layer.labels.rows().iter().any(|label| label.name.starts_with("aten::"));
     Ok(layer)
