@@ -187,3 +187,86 @@ fn a_region_that_does_not_exist_is_no_clean_bill() {
         (&json!([]), json!(["no_such_region"]))
     );
 }
+
+/// Steps of 1 ms that keep the GPU busy, with `pause_us(step)` of waiting in or after each.
+fn looping(steps: u32, is_inside: bool, pause_us: impl Fn(u32) -> f64) -> Trace {
+    let (mut trace, mut start) = (Trace::new(), 0.0);
+    for step in 0..steps {
+        let inside = if is_inside { pause_us(step) } else { 0.0 };
+        trace.region("step", start, 1000.0 + inside).kernel(
+            "work",
+            start + inside + 1.0,
+            start + inside + 2.0,
+            999.0,
+        );
+        start += 1000.0 + pause_us(step);
+    }
+    trace
+}
+
+#[test]
+fn slow_steady_growth_is_a_leak_and_a_pool_that_settles_is_not() {
+    let growing_in = |steps: &[u32]| {
+        let mut trace = looping(20, true, |_| 0.0);
+        for step in steps {
+            trace.memory(f64::from(*step) * 1000.0 + 10.0, u64::from(step + 1) << 20, 1 << 20);
+        }
+        column(&Sandbox::with(&trace).json("suggest")["findings"], "code")
+    };
+    assert_eq!(growing_in(&[1, 5, 9, 13, 17]), json!(["leak"]));
+    assert_eq!(growing_in(&[1, 2, 3, 5, 8]), json!([]));
+    assert_eq!(growing_in(&Vec::from_iter(0..10)), json!([]));
+}
+
+#[test]
+fn compiling_in_the_second_step_is_warm_up_and_a_stall_that_returns_is_not() {
+    let once =
+        Sandbox::with(&looping(20, true, |step| if step == 1 { 900_000.0 } else { 0.0 })).json("stats");
+    assert_eq!((&once["steps"]["steady"], &once["findings"]), (&json!(18), &json!([])));
+    finds_only(
+        &looping(20, true, |step| if step % 5 == 1 { 49_999.0 } else { 0.0 }),
+        "idle_gap",
+        "step",
+        10_000,
+    );
+}
+
+#[test]
+fn the_summary_counts_the_time_between_steps() {
+    let sandbox = Sandbox::with(&looping(10, false, |_| 3000.0));
+    assert_eq!(sandbox.json("stats")["steps"]["between_ns"], 3_000_000);
+    sandbox.ok("stats").says("A step and the time until the next take 4.00 ms.");
+}
+
+#[test]
+fn a_gpu_that_is_late_for_a_collective_is_a_straggler_within_one_trace_too() {
+    let mut trace = Trace::new();
+    for (device, work_us) in [(0, 100.0), (1, 400.0)] {
+        trace.device = device;
+        trace.kernel(&format!("work{device}"), 1.0, 5.0, work_us);
+        trace.kernel("ncclDevKernel_AllReduce", 2.0, 5.0 + work_us, 450.0 - work_us);
+    }
+    let findings = Sandbox::with(&trace).json("suggest")["findings"].clone();
+    assert_eq!(column(&findings, "code"), json!(["straggler", "exposed_comm"]));
+    assert_eq!(column(&findings, "saving_ns"), json!([300_000, 50_000]));
+    assert_eq!(findings[0]["message"], "the other GPUs wait for GPU 1");
+}
+
+#[test]
+fn the_host_is_not_blamed_while_it_waits_for_another_gpu() {
+    let mut trace = Trace::new();
+    for step in 0..6 {
+        let start = f64::from(step) * 5000.0;
+        trace.device = 0;
+        trace.region("step", start, 5000.0).kernel("main", start + 1.0, start + 3.0, 4990.0);
+        trace.device = 1;
+        trace.kernel("helper", start + 3.0, start + 5.0, 5.0).call(
+            "cudaDeviceSynchronize",
+            start + 6.0,
+            4990.0,
+        );
+    }
+    let sandbox = Sandbox::with(&trace);
+    assert_eq!(sandbox.json("suggest")["findings"], json!([]));
+    assert_eq!(sandbox.json("gaps --device 1")["gaps"][0]["cause"], "dependency");
+}

@@ -19,6 +19,7 @@ pub const CLOCK_SKEW_NS: Ns = 2_000;
 worded_enum! {
     Cause {
         /// The work was already queued, and waited for another stream or device or for the hardware's launch.
+        /// Or the host itself waited for another device.
         Dependency = "dependency",
         /// The host had waited for the GPU, so nothing was queued.
         Sync = "sync",
@@ -79,14 +80,17 @@ fn explain<'a>(
     let (after, start, end) = (gap.after, gap.start, gap.end);
     let overlap = |from: Ns, to: Ns| (to.min(end) - from.max(start)).max(0);
     let is_most = |ns: Ns| 2 * ns > end - start;
-    let (mut allocating, mut loading) = (0, 0);
+    let (mut allocating, mut loading, mut waiting) = (0, 0, 0);
     let is_queued = after.call_end() + LAUNCH_LATENCY_NS <= start || after.shares_call(gap.before);
     if let (Some(thread), false) = (after.thread, is_queued) {
         for call in host.calls(thread, start - CLOCK_SKEW_NS, end) {
             match call.kind {
                 HostCallKind::Alloc | HostCallKind::Free => allocating += overlap(call.start, call.end),
                 HostCallKind::Load => loading += overlap(call.start, call.end),
-                _ if call.end <= after.call && call.start < after.call => gap.sync = Some(call),
+                _ if call.end <= after.call && call.start < after.call => {
+                    gap.sync = Some(call);
+                    waiting += if call.thread == thread { overlap(call.start, call.end) } else { 0 };
+                }
                 _ => {}
             }
         }
@@ -101,6 +105,8 @@ fn explain<'a>(
         _ if is_most(allocating) => Cause::Allocation,
         _ if is_most(gap.staging(layer).map(|part| part.1).sum()) => Cause::Staging,
         _ if is_most(overlap(after.call_end(), end)) && end - start >= LONG_NS => Cause::Dependency,
+        // This device is idle, so the host waits for another.
+        _ if is_most(waiting) && end - start >= LONG_NS && layer.devices.len() > 1 => Cause::Dependency,
         _ if end - start >= LONG_NS && !is_most(in_own_call) => Cause::IdleHost,
         _ if gap.sync.is_some() => Cause::Sync,
         _ => Cause::HostLate,

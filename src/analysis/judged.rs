@@ -17,17 +17,27 @@ pub struct StepSummary {
     pub gpu_ns: Ns,
     /// The median length of a steady step.
     pub wall_ns: Ns,
+    /// The median time from the end of a steady step to the start of the next.
+    #[serde(default)]
+    pub between_ns: Ns,
 }
 
 impl StepSummary {
     pub fn of(steps: &Steps) -> Option<Self> {
+        let neighbours = steps.by_process().flat_map(|own| own.windows(2)).filter(|pair| pair[0].steady);
         Some(Self {
             region: steps.region.clone(),
             count: steps.by_process().map(<[Step]>::len).max()?,
             steady: steps.by_process().map(|own| own.iter().filter(|step| step.steady).count()).max()?,
             gpu_ns: median_ns(steps.steady().map(|step| step.gpu_ns))?,
             wall_ns: median_ns(steps.steady().map(Step::wall_ns))?,
+            between_ns: median_ns(neighbours.map(|pair| pair[1].start - pair[0].end)).unwrap_or(0),
         })
+    }
+
+    /// From the start of one step to that of the next, on the host.
+    pub fn period_ns(&self) -> Ns {
+        self.wall_ns.saturating_add(self.between_ns)
     }
 }
 

@@ -42,9 +42,9 @@ impl Overview {
         }
         Self {
             rank: layer.info.rank,
-            devices: if mask.steady == selected.steady { judged_splits } else { splits(layer, selected) },
             steps: steps.and_then(StepSummary::of),
-            findings: findings::from_timeline(layer, &mask, &judged, idle),
+            findings: findings::from_timeline(layer, &mask, &judged, &judged_splits, idle),
+            devices: if mask.steady == selected.steady { judged_splits } else { splits(layer, selected) },
             judged,
             phases,
         }

@@ -22,6 +22,9 @@ pub struct Profile {
     pub command: Option<String>,
     pub gpus: Vec<String>,
     pub host_inflated: bool,
+    /// The trace has no calls of the host, so its lack of syncs says nothing.
+    #[serde(default)]
+    pub lacks_calls: bool,
     /// The warnings that say that GPU work is missing.
     pub losses: Vec<Warning>,
     pub peak_bytes: Option<u64>,
@@ -223,7 +226,10 @@ impl Profile {
             }
             let syncs: Vec<f64> =
                 steps.list.iter().filter(|(_, step)| step.steady).map(|(id, _)| syncs[id]).collect();
-            Measures { rows: rows(layer, &mask), host: Some(host(judged.pace_ns(summary), syncs)) }
+            Measures {
+                rows: rows(layer, &mask),
+                host: Some(host(judged.pace_ns(summary).max(summary.period_ns()), syncs)),
+            }
         });
         let syncs = mask.calls(layer).filter(|call| call.kind.is_sync()).count() as f64;
         // With steps, idle time was only measured inside them.
@@ -242,6 +248,7 @@ impl Profile {
             command: layer.info.command.clone(),
             gpus: layer.gpu_models(),
             host_inflated: layer.info.host_inflated,
+            lacks_calls: layer.info.coverage.with_call == 0,
             losses: layer.info.warnings.iter().filter(|warning| warning.is_loss()).cloned().collect(),
             peak_bytes: memory::usage(layer, mask).peak.map(|peak| peak.0).filter(|_| !is_bench),
             steps: summary,

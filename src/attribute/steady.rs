@@ -8,6 +8,8 @@ const WALL_FACTOR: f64 = 1.5;
 /// GPU time of healthy steps stays within a few percent, or within their own spread.
 const GPU_SHARE: f64 = 0.03;
 const SPREADS: f64 = 4.0;
+/// A step this many times as long as the usual one compiles, even if one before it looked settled.
+const COMPILING_FACTOR: f64 = 10.0;
 
 /// Marks the steady ones among one process's steps. `skip` overrides how many are warm-up.
 pub fn mark(steps: &mut [Step], skip: Option<usize>) {
@@ -23,8 +25,11 @@ pub fn mark(steps: &mut [Step], skip: Option<usize>) {
             && (step.gpu_ns as f64 - gpu).abs() <= (GPU_SHARE * gpu).max(SPREADS * spread)
             && (!fixed_launches || f64::from(step.launches) == launches)
     };
-    let warm_up =
-        skip.unwrap_or_else(|| steps.iter().position(is_settled).unwrap_or(steps.len()).min(steps.len() / 2));
+    // Stalls that go on after the first quarter belong to the program.
+    let last_stall = steps.iter().rposition(|step| step.wall_ns() as f64 > COMPILING_FACTOR * wall.max(gpu));
+    let compiled = last_stall.filter(|at| *at < steps.len() / 4).unwrap_or(0);
+    let settled = (compiled..steps.len()).find(|at| is_settled(&steps[*at])).unwrap_or(steps.len());
+    let warm_up = skip.unwrap_or(settled.min(steps.len() / 2));
 
     // A recording that stops in mid-step leaves a last step with a part of the launches.
     let most = median(steps.iter().map(|step| f64::from(step.launches))).unwrap_or(0.0);

@@ -73,9 +73,11 @@ impl Diff {
         let selection = self.filters.selection();
         if !self.collect {
             let selection = Side::common_selection(catalogue, &[&self.base, &self.new], selection)?;
-            return std::thread::scope(|scope| {
-                let new = scope.spawn(|| Side::open(catalogue, &self.new, &selection));
-                Ok([Side::open(catalogue, &self.base, &selection)?, crate::error::joined(new)?])
+            return Side::with_common_steps(&selection, |selection| {
+                std::thread::scope(|scope| {
+                    let new = scope.spawn(|| Side::open(catalogue, &self.new, selection));
+                    Ok([Side::open(catalogue, &self.base, selection)?, crate::error::joined(new)?])
+                })
             });
         }
         let plan = Plan {
@@ -88,7 +90,9 @@ impl Diff {
             .map(|draft| draft.publish(catalogue, &Destination::default()));
         let (mut base, new) = (base?, new?);
         base.name = PREVIOUS.to_owned();
-        Ok([Side::of_session(&base, &selection)?, Side::of_session(&new, &selection)?])
+        Side::with_common_steps(&selection, |selection| {
+            Ok([Side::of_session(&base, selection)?, Side::of_session(&new, selection)?])
+        })
     }
 
     pub fn run(self) -> Result<Status> {

@@ -115,7 +115,9 @@ fn confirm(output: &Output, target: &Target, what: &str, warnings: Vec<Warning>)
 fn comparison(catalogue: &Catalogue, base: &str, inquiry: &Inquiry) -> Result<Diff> {
     let Inquiry { session, selection, .. } = inquiry;
     let selection = &Side::common_selection(catalogue, &[base], selection.clone())?;
-    let (base, new) = (Side::open(catalogue, base, selection)?, Side::of_session(session, selection)?);
+    let [base, new] = Side::with_common_steps(selection, |selection| {
+        Ok([Side::open(catalogue, base, selection)?, Side::of_session(session, selection)?])
+    })?;
     diff::compare(&base, &new, &Config::load(None, catalogue)?)
 }
 

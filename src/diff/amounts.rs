@@ -67,6 +67,9 @@ fn measures(profile: &Profile, basis: Basis) -> &Measures {
 /// The [`launch_ratio`] of runs that are equally long.
 pub const SAME_LENGTH: std::ops::Range<f64> = 0.9..1.1;
 
+/// The [`launch_ratio`] of steps that are the same unit.
+const SAME_UNIT: std::ops::Range<f64> = 0.6..1.7;
+
 /// The usual ratio of launch counts between two profiles, over the kernels that both have.
 pub fn launch_ratio(before: &Measures, after: &Measures) -> Option<f64> {
     let counts: FxHashMap<&str, f64> = before.rows.iter().map(|row| (row.name.as_str(), row.count)).collect();
@@ -81,6 +84,14 @@ pub fn slowest_rank(side: &Side, basis: Basis, config: &Config) -> Samples {
         measures(profile, basis).rows.iter().filter(is_judged).map(|row| row.ns).sum::<f64>()
     };
     Samples(side.runs.iter().map(|ranks| ranks.iter().map(ns).fold(0.0, f64::max)).collect())
+}
+
+/// The ratio of launches per step, if the steps are of different regions and it shows that they are other units.
+pub fn other_unit(sides: [&Side; 2]) -> Option<f64> {
+    let [before, after] = sides.map(Side::first);
+    let ratio = launch_ratio(before.per_step.as_ref()?, after.per_step.as_ref()?)?;
+    (before.steps.as_ref()?.region != after.steps.as_ref()?.region && !SAME_UNIT.contains(&ratio))
+        .then_some(ratio)
 }
 
 /// Steps where both sides have the same kind, else totals.
@@ -121,7 +132,7 @@ pub fn basis(base: &Side, new: &Side, warnings: &mut Vec<Warning>) -> Basis {
                 [before, after].map(|profile| profile.steps.as_ref().and_then(|steps| steps.region.as_ref()));
             let ratio = |basis| launch_ratio(measures(before, basis), measures(after, basis)).unwrap_or(1.0);
             let is_other_unit =
-                !(0.6..1.7).contains(&ratio(Basis::Step)) && SAME_LENGTH.contains(&ratio(Basis::Total));
+                !SAME_UNIT.contains(&ratio(Basis::Step)) && SAME_LENGTH.contains(&ratio(Basis::Total));
             if is_other_unit && (regions[0].is_none() || regions[0] != regions[1]) {
                 totals("The two sides' steps are not the same unit")
             } else {

@@ -63,7 +63,7 @@ fn outside_steps([base, new]: [&Profile; 2]) -> Option<Warning> {
     };
     let (before, after) = (outside(base)?, outside(new)?);
     let message = format!(
-        "Kernel time in warm-up, outside the steps or in single slow steps went from {} to {}. That is not judged; `dbg gpu steps` shows where it is.",
+        "Kernel time in warm-up, outside the steps or in a few slow steps went from {} to {}. That is not judged; `dbg gpu steps` shows where it is.",
         time(before as Ns),
         time(after as Ns)
     );

@@ -4,6 +4,7 @@ use super::amounts::Amounts;
 use super::report::Judgement;
 use super::samples::{Confidence, Samples, are_apart, interval, is_beyond_spread};
 use super::{Cause, CauseKind, Change, Config, Side, Verdict};
+use crate::analysis::profile::Profile;
 use crate::model::Warning;
 use crate::units::{bytes, mean_count, percent, time};
 
@@ -131,20 +132,21 @@ pub fn judge(
     if is_same_tool {
         memory(&mut host, amounts, config);
     }
-    let inflations: std::collections::BTreeSet<bool> =
-        sides.iter().flat_map(|side| side.profiles()).map(|profile| profile.host_inflated).collect();
-    if is_same_tool && inflations.len() == 1 {
-        time_lost(&mut host, amounts, gpu, config);
-    } else {
-        let why = if is_same_tool {
+    let differ = |has: fn(&Profile) -> bool| {
+        sides.iter().flat_map(|side| side.profiles()).any(|profile| has(profile) != has(sides[0].first()))
+    };
+    let why = match () {
+        _ if !is_same_tool => "The sides were recorded by different tools",
+        _ if differ(|profile| profile.lacks_calls) => "Only some of the runs have the host's calls",
+        _ if differ(|profile| profile.host_inflated) => {
             "Only some of the runs recorded operators, which slows the host down"
-        } else {
-            "The sides were recorded by different tools"
-        };
-        warnings.push(Warning::new(
-            "host_not_compared",
-            format!("{why}, so only GPU work is compared, and not syncs or idle time."),
-        ));
-    }
+        }
+        _ => {
+            time_lost(&mut host, amounts, gpu, config);
+            return host;
+        }
+    };
+    let message = format!("{why}, so only GPU work is compared, and not syncs or idle time.");
+    warnings.push(Warning::new("host_not_compared", message));
     host
 }

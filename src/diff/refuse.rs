@@ -37,7 +37,11 @@ pub fn reasons(sides: [&Side; 2], pairs: &[Pair], basis: Basis, config: &Config)
         }));
     }
     if reasons.is_empty() {
-        reasons.extend(other_length(sides, basis).or_else(|| other_clocks(pairs, config)));
+        reasons.extend(
+            other_length(sides, basis)
+                .or_else(|| other_steps(sides, basis))
+                .or_else(|| other_clocks(pairs, config)),
+        );
     }
     reasons
 }
@@ -69,6 +73,18 @@ fn other_length(sides: [&Side; 2], basis: Basis) -> Option<Warning> {
         && before.per_step.is_some() != after.per_step.is_some()
         && !SAME_LENGTH.contains(&ratio))
     .then(|| Warning::new("other_length", message))
+}
+
+fn other_steps(sides: [&Side; 2], basis: Basis) -> Option<Warning> {
+    let ratio = super::amounts::other_unit(sides).filter(|_| basis == Basis::Step)?;
+    let [before, after] = sides.map(|side| {
+        let region = side.first().steps.as_ref().and_then(|steps| steps.region.as_ref());
+        region.map_or_else(|| "the period of the launches".to_owned(), |region| format!("{region:?}"))
+    });
+    let message = format!(
+        "a step is {before} before and {after} after, with {ratio:.2} times the launches. --step names a region that both have."
+    );
+    Some(Warning::new("other_steps", message))
 }
 
 fn other_kind(sides: [&Side; 2]) -> Option<Warning> {

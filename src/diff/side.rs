@@ -4,7 +4,7 @@ use super::{Baseline, Config};
 use crate::analysis::mask::Filter;
 use crate::analysis::profile::Profile;
 use crate::attribute::StepChoice;
-use crate::error::problem;
+use crate::error::{code_and_hint, problem};
 use crate::model::Warning;
 use crate::query::{Inquiry, Need, Selection};
 use crate::session;
@@ -44,6 +44,25 @@ impl Side {
             }
         }
         Ok(selection)
+    }
+
+    /// The sides that `open` gives. Where their steps are different regions, such as epochs on one side and
+    /// their steps on the other, both are opened again with the finest of those that both have.
+    pub fn with_common_steps(
+        selection: &Selection,
+        open: impl Fn(&Selection) -> Result<[Self; 2]>,
+    ) -> Result<[Self; 2]> {
+        let sides = open(selection)?;
+        let Some(ratio) = super::amounts::other_unit(sides.each_ref()) else { return Ok(sides) };
+        let finest_first = if ratio > 1.0 { [0, 1] } else { [1, 0] };
+        for region in finest_first.into_iter().filter_map(|at| sides[at].first().steps.clone()?.region) {
+            let steps = StepChoice { region: Some(region), ..selection.steps };
+            match open(&Selection { steps, ..selection.clone() }) {
+                Err(error) if ["unknown_name", "summary_only"].contains(&code_and_hint(&error).0) => {}
+                outcome => return outcome,
+            }
+        }
+        Ok(sides)
     }
 
     pub fn open(catalogue: &Catalogue, reference: &str, selection: &Selection) -> Result<Self> {

@@ -47,6 +47,9 @@ impl Summary {
             };
         }
         let (subject, wall_ns, busy_ns) = match &self.steps {
+            Some(steps) if steps.between_ns > steps.wall_ns / 10 && steps.period_ns() >= steps.gpu_ns => {
+                ("A step and the time until the next take", steps.period_ns(), steps.gpu_ns)
+            }
             Some(steps) => ("A step takes", judged.pace_ns(steps), steps.gpu_ns),
             None if judged.start_up_ns > judged.total_ns() / 20 => {
                 ("After start-up, the run takes", judged.total_ns(), judged.busy_ns)

@@ -62,3 +62,31 @@ fn a_run_too_short_to_show_steps_is_no_speed_up() {
     let diff = diff_of(&accumulating(3, 0.0, |_| 1000.0), &short, "", "inconclusive");
     assert_eq!(diff["reasons"][0]["code"], "other_length");
 }
+
+/// Epochs of ten steps, each with one kernel of `gemm_us`.
+fn epochs(count: u32, step_name: &str, gemm_us: f64) -> Trace {
+    let mut trace = Trace::new();
+    for epoch in 0..count {
+        trace.region("epoch", 30_000.0 * f64::from(epoch), 30_000.0);
+        for step in 0..10 {
+            let start = 3000.0 * f64::from(10 * epoch + step) + 1.0;
+            trace.region(step_name, start, 2900.0).kernel("gemm", start + 1.0, start + 2.0, gemm_us);
+        }
+    }
+    trace
+}
+
+#[test]
+fn epochs_are_never_compared_with_steps() {
+    let same = diff_of(&epochs(1, "batch", 1000.0), &epochs(2, "batch", 1000.0), "", "unchanged");
+    assert_eq!(
+        (&same["new"]["steps"]["region"], &same["gpu"]["after_ns"]),
+        (&json!("batch"), &json!(1_000_000))
+    );
+    diff_of(&epochs(2, "batch", 1000.0), &epochs(1, "batch", 2000.0), "", "regressed");
+
+    let mut other = epochs(1, "iteration", 1000.0);
+    other.events.retain(|event| event["name"] != "epoch");
+    let refused = diff_of(&other, &epochs(2, "batch", 1000.0), "", "inconclusive");
+    assert_eq!(refused["reasons"][0]["code"], "other_steps");
+}

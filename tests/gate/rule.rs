@@ -241,3 +241,12 @@ fn a_much_slower_copy_and_lost_overlap_are_not_judged_but_are_told() {
     let diff = diff_of(&second_at(0.0), &second_at(300.0), "", "unchanged");
     assert_eq!(column(&diff["warnings"], "code"), json!(["less_overlap"]));
 }
+
+#[test]
+fn a_trace_without_the_host_s_calls_is_not_one_without_syncs() {
+    let whole = changed(|program| program.syncs = 6).trace();
+    let mut gpu_alone = whole.clone();
+    gpu_alone.events.retain(|event| event["cat"] != "cuda_runtime");
+    let diff = diff_of(&gpu_alone, &whole, "--step step", "unchanged");
+    row(&diff["warnings"], "code", "host_not_compared");
+}

@@ -6,13 +6,29 @@ use super::{Case, Code, Finding};
 use crate::analysis::memory::{self, Block};
 use crate::model::*;
 use crate::units;
-use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Libraries keep workspaces of a few hundred kilobytes for good.
 const LEAST_BYTES: u64 = 1 << 20;
 /// The last step's results are still alive when a trace ends, so growth must show in more steps than that.
 const FEWEST_STEPS: usize = 3;
+/// Growth in fewer than half of the steps must come this often.
+const FEWEST_SPARSE_STEPS: usize = 5;
+
+/// Whether growth in these steps, which are in order, goes on to the end of the run. A pool's dies down.
+fn keeps_growing(case: &Case, steps: &[StepId]) -> bool {
+    let (Some(all), [first, .., last]) = (&case.layer.derived.steps, steps) else { return false };
+    let rest =
+        all.list.rows()[last.index()..].iter().take_while(|step| step.pid == all.list[*last].pid).count();
+    let longest = steps.windows(2).map(|pair| pair[1].index() - pair[0].index()).fold(rest, usize::max);
+    let length = last.index() - first.index();
+    match steps.len() {
+        count if count as f64 >= case.judged.units / 2.0 => {
+            count >= FEWEST_STEPS && rest <= (length / 2).max(2)
+        }
+        count => count >= FEWEST_SPARSE_STEPS && longest * (count - 1) <= 2 * length,
+    }
+}
 
 pub fn leaks(case: &Case) -> Vec<Finding> {
     let (layer, regions) = (case.layer, Regions::new(case.layer));
@@ -30,10 +46,9 @@ pub fn leaks(case: &Case) -> Vec<Finding> {
     let finding = |blocks: Vec<&Block>| {
         let largest = blocks.iter().max_by_key(|block| block.alloc.bytes)?.alloc;
         let bytes = blocks.iter().fold(0_u64, |sum, block| sum.saturating_add(block.alloc.bytes));
-        let steps: FxHashSet<_> =
-            blocks.iter().map(|block| layer.step_at(block.alloc.thread, block.alloc.time)).collect();
+        let steps = blocks.iter().filter_map(|block| layer.step_at(block.alloc.thread, block.alloc.time));
         let is_leak = match case.judged.per_step {
-            true => steps.len() >= FEWEST_STEPS && steps.len() as f64 >= case.judged.units / 2.0,
+            true => keeps_growing(case, &Vec::from_iter(steps.collect::<BTreeSet<_>>())),
             false => frees_the_rest && largest.kind != MemoryKind::Tensor,
         };
         let mut place: Place = regions.place(largest.context);
@@ -49,7 +64,7 @@ pub fn leaks(case: &Case) -> Vec<Finding> {
         };
         let fix = match case.judged.per_step {
             true => {
-                "Memory grows with every step. Free it, or drop what keeps it alive (a list of outputs, a loss without .detach())."
+                "Memory grows with the steps. Free it, or drop what keeps it alive (a list of outputs, a loss without .detach())."
             }
             false => "Free it when it is no longer needed.",
         };

@@ -16,6 +16,7 @@ pub use ranks::from_ranks;
 
 use super::judged::Judged;
 use super::mask::Mask;
+use super::split::Split;
 use crate::model::{Layer, Ns, worded_enum};
 use crate::units;
 use place::Place;
@@ -90,7 +91,7 @@ impl Case<'_> {
             kernel: None,
             rank: self.layer.info.rank,
             start_ns: place.at_ns.map(|at| at.0),
- end_ns: place.at_ns.map(|at| at.1),
+            end_ns: place.at_ns.map(|at| at.1),
         }
     }
 
@@ -121,8 +122,14 @@ pub fn ranked(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
 }
 
-/// `idle` holds the judged gaps.
-pub(super) fn from_timeline(layer: &Layer, mask: &Mask, judged: &Judged, idle: Idle) -> Vec<Finding> {
+/// `splits` and the gaps in `idle` are of what is judged.
+pub(super) fn from_timeline(
+    layer: &Layer,
+    mask: &Mask,
+    judged: &Judged,
+    splits: &[Split],
+    idle: Idle,
+) -> Vec<Finding> {
     let case = Case { layer, mask, judged };
     let mut findings = copies::pageable(&case, &idle.staging_ns);
     // Pinning comes first, and claims the same time.
@@ -132,5 +139,6 @@ pub(super) fn from_timeline(layer: &Layer, mask: &Mask, judged: &Judged, idle: I
     for rule in [kernels::underfilled, kernels::fusible, kernels::exposed_comm, leaks::leaks] {
         findings.extend(rule(&case));
     }
+    ranks::from_devices(&case, splits, &mut findings);
     ranked(findings)
 }

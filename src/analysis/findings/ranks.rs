@@ -1,46 +1,86 @@
 //! `straggler`: a collective ends on all ranks together, so the rank that spends least time in
-//! collectives is the one that the others wait for.
+//! collectives is the one that the others wait for. Within one trace, its GPUs stand for the ranks.
 
-use super::{Code, Finding};
+use super::{Case, Code, Finding};
+use crate::analysis::judged::Judged;
 use crate::analysis::overview::Overview;
+use crate::analysis::split::Split;
+use crate::model::{Class, Ns};
 use crate::units;
+use rustc_hash::FxHashMap;
 
 /// Ranks differ by this much for their place in the ring alone.
 const LEAST_WAIT_PCT: f64 = 10.0;
 
-/// The wait is taken out of `exposed_comm` in `findings`, which it explains.
+/// What takes part in collectives. Its times are per unit of `judged`.
+struct Member<'a> {
+    number: u32,
+    rank: Option<u32>,
+    comm_ns: Ns,
+    exposed_comm_ns: Ns,
+    judged: &'a Judged,
+}
+
 pub fn from_ranks(ranks: &[Overview], findings: &mut Vec<Finding>) {
-    let ranks = ranks.iter().map(|rank| (rank, rank.judged.comm_ns)).filter(|(_, comm_ns)| *comm_ns > 0);
-    let (Some((late, least_ns)), Some((early, most_ns))) =
-        (ranks.clone().min_by_key(|rank| rank.1), ranks.max_by_key(|rank| rank.1))
-    else {
+    let members = ranks.iter().filter_map(|Overview { rank, judged, .. }| {
+        let Judged { comm_ns, exposed_comm_ns, .. } = *judged;
+        Some(Member { number: (*rank)?, rank: *rank, comm_ns, exposed_comm_ns, judged })
+    });
+    straggler(&Vec::from_iter(members), ["rank", "--rank"], findings);
+}
+
+/// `splits` are of what is judged.
+pub(super) fn from_devices(case: &Case, splits: &[Split], findings: &mut Vec<Finding>) {
+    let Case { layer, mask, judged } = *case;
+    let mut comm_ns: FxHashMap<u32, Ns> = FxHashMap::default();
+    for tally in mask.tallies(layer).filter(|tally| layer.class_of(tally.variant) == Some(Class::Comm)) {
+        *comm_ns.entry(layer.devices[tally.device].index).or_default() += tally.total_ns;
+    }
+    let per_unit = |ns: Ns| judged.mean(ns.saturating_mul(splits.len() as Ns));
+    let members = splits.iter().filter_map(|split| {
+        let (comm_ns, exposed_comm_ns) =
+            (per_unit(*comm_ns.get(&split.device)?), per_unit(split.exposed_comm_ns));
+        Some(Member { number: split.device, rank: split.rank, comm_ns, exposed_comm_ns, judged })
+    });
+    straggler(&Vec::from_iter(members), ["GPU", "--device"], findings);
+}
+
+/// The wait is taken out of `exposed_comm` in `findings`, which it explains.
+fn straggler(members: &[Member], [noun, flag]: [&str; 2], findings: &mut Vec<Finding>) {
+    let members = members.iter().filter(|member| member.comm_ns > 0);
+    let comm_ns = |member: &&Member| member.comm_ns;
+    let (Some(late), Some(early)) = (members.clone().min_by_key(comm_ns), members.max_by_key(comm_ns)) else {
         return;
     };
-    let saving_ns = (most_ns - least_ns).min(early.judged.exposed_comm_ns);
-    let (Some(late_rank), Some(early_rank), true) =
-        (late.rank, early.rank, units::share(most_ns - least_ns, most_ns) >= LEAST_WAIT_PCT)
-    else {
+    if units::share(early.comm_ns - late.comm_ns, early.comm_ns) < LEAST_WAIT_PCT {
         return;
-    };
+    }
+    let saving_ns = (early.comm_ns - late.comm_ns).min(early.exposed_comm_ns);
     let share = |ns| units::share(ns, early.judged.total_ns());
     let mut region = None;
     for finding in findings.iter_mut().filter(|finding| finding.code == Code::ExposedComm) {
-        finding.saving_ns = finding.saving_ns.min(early.judged.exposed_comm_ns - saving_ns);
+        finding.saving_ns = finding.saving_ns.min(early.exposed_comm_ns - saving_ns);
         (finding.share_pct, region) = (share(finding.saving_ns), finding.region.clone());
     }
+    let [most, least] =
+        [early, late].map(|member| format!("{} on {noun} {}", units::time(member.comm_ns), member.number));
+    let number = late.number;
     findings.push(Finding {
         code: Code::Straggler,
         region,
         saving_ns,
         per_step: early.judged.per_step,
         share_pct: share(saving_ns),
-        message: format!("the other ranks wait for rank {late_rank}"),
-        evidence: format!("Collectives take {} on rank {early_rank}, and {} on rank {late_rank}.", units::time(most_ns), units::time(least_ns)),
-        fix: format!("Compare `dbg gpu stats --rank {late_rank}` with another rank, and even out its work or its input."),
+        message: format!("the other {noun}s wait for {noun} {number}"),
+        evidence: format!("Collectives take {most}, and {least}."),
+        fix: format!(
+            "Compare `dbg gpu stats {flag} {number}` with another {noun}, and even out its work or its input."
+        ),
         operator: None,
         source_line: None,
         kernel: None,
-        rank: Some(late_rank),
-        start_ns: None, end_ns: None,
+        rank: late.rank,
+        start_ns: None,
+        end_ns: None,
     });
 }
