@@ -31,8 +31,8 @@ pub fn export(inquiry: &Inquiry, kind: Kind, target: &Target) -> Result<String> 
             let tracks = tracks::Tracks::of(&data.layer);
             if tracks.processes > 1 {
                 let message = format!(
-                    "The trace holds {} processes. `dbg gpu import` reads it as one: kernel and copy totals \
-                     stay the same, regions and steps may not. --rank N exports one rank.",
+                    "The trace holds {} processes. `dbg gpu import` reads them without their ranks: \
+                     totals stay the same, steps may not. --rank N exports one rank.",
                     tracks.processes
                 );
                 inquiry.warn(Warning::new("several_processes", message));
