@@ -166,6 +166,26 @@ fn a_damaged_session_gives_an_error_that_names_it() {
 }
 
 #[test]
+fn sql_and_save_notice_a_block_of_zeros() {
+    let sandbox = numbered();
+    sandbox.ok("import 3.json --save good");
+    let path = sandbox.path("store/good.gpu.db");
+    let db = rusqlite::Connection::open(format!("file:{}?immutable=1", path.display())).unwrap();
+    let sql = "SELECT rootpage * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'variant'";
+    let end = db.query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap() as usize;
+    let mut bytes = std::fs::read(path).unwrap();
+    bytes[end - 4096..end].fill(0);
+    sandbox.write("zeroed.gpu.db", bytes);
+    for words in ["sql 'SELECT count(*) FROM launches'", "save good --force"] {
+        sandbox
+            .run(&format!("{words} -s zeroed.gpu.db"))
+            .exits(2)
+            .says("the session zeroed.gpu.db is damaged");
+    }
+    assert_eq!(launches(&sandbox, "-s good"), 3);
+}
+
+#[test]
 fn the_views_and_triggers_of_someone_elses_session_are_not_trusted() {
     let sandbox = numbered();
     sandbox.ok("import 3.json");

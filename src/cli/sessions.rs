@@ -94,6 +94,10 @@ impl SessionCommand {
                     force,
                 )?;
                 let session = session::resolve(&catalogue, session.as_deref())?;
+                // A file from elsewhere may be a bad copy, which must not replace a good session.
+                if session.path.parent() != Some(&catalogue.folder) {
+                    session.verify(None)?;
+                }
                 match summary {
                     true => catalogue.write(
                         &path,

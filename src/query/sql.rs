@@ -152,10 +152,20 @@ pub fn sql(inquiry: &Inquiry, query: &str) -> Result<Answer> {
             "SQL sees the whole session. Write the filters as a WHERE clause.",
         ));
     }
-    inquiry.session.with_views(|db| {
-        db.authorizer(Some(only_reading))?;
+    let (note, tables) = std::sync::mpsc::channel();
+    let answer = inquiry.session.with_views(|db| {
+        db.authorizer(Some(move |context: AuthContext| {
+            if let (AuthAction::Read { table_name, .. }, Some("main")) =
+                (context.action, context.database_name)
+            {
+                drop(note.send(table_name.to_owned()));
+            }
+            only_reading(context)
+        }))?;
         let outcome = run(db, query, inquiry.limit);
         db.authorizer(None::<fn(AuthContext) -> Authorization>)?;
         Ok(Answer { rows: explained(db, outcome)? })
-    })
+    });
+    inquiry.session.verify(Some(&tables.try_iter().collect()))?;
+    answer
 }

@@ -7,7 +7,7 @@ use crate::scratch::Scratch;
 use crate::sqlite;
 use anyhow::{Context, Result};
 use rusqlite::Connection;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -133,6 +133,23 @@ impl Session {
         (&self.file).rewind()?;
         std::io::copy(&mut &self.file, &mut File::create(path)?)?;
         Ok(())
+    }
+
+    /// Reads these tables whole, or else the file, for faults in their pages. SQL would pass over many in silence.
+    pub fn verify(&self, tables: Option<&BTreeSet<String>>) -> Result<()> {
+        let db = &self.connections.borrow()[0];
+        let check = |sql: &str, parameters: &[&dyn rusqlite::ToSql]| {
+            let verdict: String = db.query_row(sql, parameters, |row| row.get(0))?;
+            anyhow::ensure!(verdict == "ok", "{}", verdict.lines().take(2).last().unwrap_or_default());
+            Ok(())
+        };
+        let outcome = match tables {
+            Some(tables) => {
+                tables.iter().try_for_each(|table| check("SELECT * FROM pragma_quick_check(?1)", &[table]))
+            }
+            None => check("PRAGMA quick_check(1)", &[]),
+        };
+        reading(&self.name, outcome)
     }
 
     /// Lends a read-only connection on which the documented views are this release's own, not the file's.
