@@ -129,8 +129,9 @@ impl FileOptions {
         base: Option<&str>,
         write: impl FnOnce(&Inquiry, &Target) -> Result<String>,
     ) -> Result<()> {
-        let target = Target::new(&self.file, self.session.as_deref().into_iter().chain(base))?;
-        let session = session::resolve(catalogue, self.session.as_deref())?;
+        let input = self.session.map_or_else(|| catalogue.current(), Ok)?;
+        let target = Target::new(&self.file, [input.as_str()].into_iter().chain(base))?;
+        let session = session::resolve(catalogue, Some(&input))?;
         let inquiry = Inquiry::new(&session, self.filters.selection(), None);
         let what = write(&inquiry, &target)?;
         confirm(&self.output, &target, &what, inquiry.take_warnings())

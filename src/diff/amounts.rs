@@ -3,13 +3,16 @@
 use super::samples::Samples;
 use super::{Basis, Config, Side};
 use crate::analysis::mask::contains_text;
-use crate::analysis::profile::{HostMeasures, Measures, Profile, Row};
+use crate::analysis::profile::{HostMeasures, Measures, Profile, Rare, Row};
 use crate::error::problem;
 use crate::model::{Source, Warning};
 use crate::stats::median;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Regions and an operator.
+type PlaceKey<'a> = (&'a [String], Option<&'a str>);
 
 /// A kernel or a kind of copy. All but `ns` are means over the runs.
 pub struct Amount<'a> {
@@ -19,12 +22,11 @@ pub struct Amount<'a> {
     pub count: f64,
     pub bytes: f64,
     pub blocks: f64,
-    presence: f64,
-    /// Time by regions and operator.
-    pub places: BTreeMap<(&'a [String], Option<&'a str>), f64>,
+    pub places: BTreeMap<PlaceKey<'a>, f64>,
+    rare: BTreeMap<PlaceKey<'a>, Rare>,
 }
 
-impl Amount<'_> {
+impl<'a> Amount<'a> {
     pub fn is_named(&self, text: &str) -> bool {
         contains_text(&self.row.name, text) || contains_text(&self.row.short_name, text)
     }
@@ -34,21 +36,27 @@ impl Amount<'_> {
         let is_ruled = |region: &str| {
             config.region.iter().any(|rule| rule.replaces_general_rule() && contains_text(region, &rule.name))
         };
-        1.0 - self.ns_within(is_ruled) / self.ns.mean().max(f64::MIN_POSITIVE)
+        1.0 - self.share_within(is_ruled)
     }
 
-    fn scale(&mut self, factor: f64) {
+    /// Returns the change of its time.
+    fn scale_rare(&mut self, place: PlaceKey<'a>, factor: f64) -> f64 {
+        let change_ns = self.rare.get(&place).map_or(0.0, |rare| rare.ns * (factor - 1.0));
+        *self.places.entry(place).or_default() += change_ns;
+        let whole = (1.0 + change_ns / self.ns.mean().max(f64::MIN_POSITIVE)).max(0.0);
         let means = [&mut self.count, &mut self.bytes, &mut self.blocks];
-        self.ns.0.iter_mut().chain(self.places.values_mut()).chain(means).for_each(|value| *value *= factor);
+        self.ns.0.iter_mut().chain(means).for_each(|value| *value *= whole);
+        change_ns
     }
 
-    /// Its time inside regions that `wanted` accepts.
-    pub fn ns_within(&self, wanted: impl Fn(&str) -> bool) -> f64 {
+    /// The share of its time that lies in regions that `wanted` accepts.
+    pub fn share_within(&self, wanted: impl Fn(&str) -> bool) -> f64 {
         self.places
             .iter()
             .filter(|((regions, _), _)| regions.iter().any(|region| wanted(region)))
             .map(|(_, ns)| ns)
-            .sum()
+            .sum::<f64>()
+            / self.ns.mean().max(f64::MIN_POSITIVE)
     }
 }
 
@@ -76,12 +84,14 @@ pub fn launch_ratio(before: &Measures, after: &Measures) -> Option<f64> {
     median(after.rows.iter().filter_map(|row| Some(row.count / counts.get(row.name.as_str())?)))
 }
 
-/// Each run's kernel time on the rank that has most. The other ranks wait for that one.
+/// Each run's kernel time on the rank, or the process of a trace, that has most. The others wait for that one.
 pub fn slowest_rank(side: &Side, basis: Basis, config: &Config) -> Samples {
     let names = side.names(config);
     let is_judged = |row: &&Row| row.computes() && names.passes(&[&row.name, &row.short_name]);
     let ns = |profile: &Profile| {
-        measures(profile, basis).rows.iter().filter(is_judged).map(|row| row.ns).sum::<f64>()
+        let Measures { rows, imbalance, .. } = measures(profile, basis);
+        rows.iter().filter(is_judged).map(|row| row.ns).sum::<f64>()
+            * imbalance.filter(|_| names.focus.is_empty()).unwrap_or(1.0)
     };
     Samples(side.runs.iter().map(|ranks| ranks.iter().map(ns).fold(0.0, f64::max)).collect())
 }
@@ -118,9 +128,9 @@ pub fn basis(base: &Side, new: &Side, warnings: &mut Vec<Warning>) -> Basis {
         (false, true) => totals("Steps were not found in every run"),
         (true, _)
             if [base, new].iter().all(|side| {
-                !measures(side.first(), Basis::Step)
-                    .rows
-                    .iter()
+                !side
+                    .profiles()
+                    .flat_map(|profile| &measures(profile, Basis::Step).rows)
                     .any(|row| side.names.passes(&[&row.name, &row.short_name]))
             }) =>
         {
@@ -162,7 +172,7 @@ impl<'a> Amounts<'a> {
                         count: 0.0,
                         bytes: 0.0,
                         blocks: 0.0,
-                        presence: 0.0,
+                        rare: BTreeMap::new(),
                         places: BTreeMap::new(),
                     });
                     rows.len() - 1
@@ -171,11 +181,15 @@ impl<'a> Amounts<'a> {
                 amount.ns.0[run] += row.ns * per_rank;
                 amount.count += row.count * per_profile;
                 amount.bytes += row.bytes * per_profile;
-                amount.presence += row.presence * per_profile;
                 amount.blocks += row.blocks * per_profile;
                 for place in &row.places {
-                    *amount.places.entry((&place.regions, place.operator.as_deref())).or_default() +=
-                        place.ns * per_profile;
+                    let key = (place.regions.as_slice(), place.operator.as_deref());
+                    *amount.places.entry(key).or_default() += place.ns * per_profile;
+                    if let Some(rare) = place.rare {
+                        let sum = amount.rare.entry(key).or_default();
+                        (sum.ns, sum.presence) =
+                            (sum.ns + rare.ns * per_profile, sum.presence.max(rare.presence));
+                    }
                 }
             }
         }
@@ -199,18 +213,28 @@ impl<'a> Amounts<'a> {
     }
 
     /// Work that runs every so many steps falls into a run once more or less, as the run's length has it.
-    /// Where that explains how often it runs here, it is taken to run as often as in `base`.
-    pub fn even_out(&mut self, base: &Amounts, fewest_steps: usize) {
-        let presences: FxHashMap<&str, f64> =
-            base.rows.iter().map(|amount| (amount.row.name.as_str(), amount.presence)).collect();
-        for amount in self.rows.iter_mut().filter(|amount| amount.presence < 0.99) {
-            let is_chance = |usual: &&f64| {
-                **usual < 0.99 && (**usual - amount.presence).abs() * (fewest_steps as f64) < 1.0
-            };
-            if let Some(usual) = presences.get(amount.row.name.as_str()).filter(is_chance) {
-                amount.scale(usual / amount.presence);
+    /// Where that explains how often a kernel's rare work runs on each side, it is taken to run as often as
+    /// in `base`, or not at all if one side has none. `steps` are the steady steps of each side.
+    /// Returns by how much the work that only one side has would have changed a step.
+    pub fn even_out(&mut self, base: &mut Self, steps: [usize; 2]) -> f64 {
+        let chance = 0.999 * steps.map(|steps| 1.0 / steps as f64).iter().sum::<f64>();
+        let mut by_name: FxHashMap<&str, &mut Amount> =
+            base.rows.iter_mut().map(|amount| (amount.row.name.as_str(), amount)).collect();
+        let mut left_out_ns = 0.0;
+        for new in &mut self.rows {
+            let Some(old) = by_name.get_mut(new.row.name.as_str()) else { continue };
+            for place in BTreeSet::from_iter(old.rare.keys().chain(new.rare.keys()).copied()) {
+                let [before, after] =
+                    [&**old, &*new].map(|side| side.rare.get(&place).map_or(0.0, |rare| rare.presence));
+                match () {
+                    _ if (before - after).abs() >= chance => {}
+                    _ if after == 0.0 => left_out_ns += old.scale_rare(place, 0.0),
+                    _ if before == 0.0 => left_out_ns -= new.scale_rare(place, 0.0),
+                    _ => _ = new.scale_rare(place, before / after),
+                }
             }
         }
+        left_out_ns
     }
 
     pub fn host(&self, value: fn(&HostMeasures) -> f64) -> Option<Samples> {

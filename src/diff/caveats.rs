@@ -9,11 +9,13 @@ use crate::units::{share, time};
 const NOTABLE_PCT: f64 = 5.0;
 
 /// `doubted` are the copies and collectives whose time moved while what they do did not.
+/// `rare_ns` is the change per step that was put down to the lengths of the runs.
 pub fn all(
     sides: [&Side; 2],
     basis: Basis,
     gpu: &Change,
     doubted: &[Cause],
+    rare_ns: Ns,
     config: &Config,
 ) -> Vec<Warning> {
     let is_notable = |ns: Ns| share(ns, gpu.before_ns) >= NOTABLE_PCT.max(config.threshold());
@@ -22,6 +24,7 @@ pub fn all(
     if basis == Basis::Step {
         let profiles = sides.map(Side::first);
         warnings.extend(outside_steps(profiles));
+        warnings.extend(is_notable(rare_ns.abs()).then(|| rare_work(rare_ns)));
         warnings.extend(inferred_steps(profiles));
         warnings.extend(less_overlap(profiles, is_notable));
     }
@@ -52,13 +55,24 @@ fn not_judged(cause: &Cause) -> Warning {
     Warning::new("not_judged", message)
 }
 
+fn rare_work(delta_ns: Ns) -> Warning {
+    let message = format!(
+        "A few steps of the {} side do more work, {} per mean step. That is not judged: the other run may be too short to have such a step.",
+        if delta_ns > 0 { "new" } else { "base" },
+        time(delta_ns.abs())
+    );
+    Warning::new("rare_work", message)
+}
+
 /// Autotuning in warm-up is too erratic to gate on, and so is a single slow step.
 fn outside_steps([base, new]: [&Profile; 2]) -> Option<Warning> {
     let ns = |measures: &Measures| {
         measures.rows.iter().filter(|row| row.computes()).map(|row| row.ns).sum::<f64>()
     };
     let outside = |profile: &Profile| {
-        let in_steps = ns(profile.per_step.as_ref()?) * profile.steps.as_ref()?.count as f64;
+        // The totals of several processes are no multiple of their mean step.
+        let per_step = profile.per_step.as_ref().filter(|per_step| per_step.imbalance.is_none())?;
+        let in_steps = ns(per_step) * profile.steps.as_ref()?.count as f64;
         Some((ns(&profile.total) - in_steps).max(0.0))
     };
     let (before, after) = (outside(base)?, outside(new)?);
@@ -95,6 +109,7 @@ fn less_overlap(profiles: [&Profile; 2], is_notable: impl Fn(Ns) -> bool) -> Opt
         time(after.0),
         time(before.0)
     );
-    (is_notable(after.0 - before.0) && is_notable(before.1 - after.1))
+    // Under `--region` the sums are of a part of the work, and so less than the busy time.
+    (is_notable(before.1) && is_notable(after.0 - before.0) && is_notable(before.1 - after.1))
         .then(|| Warning::new("less_overlap", message))
 }

@@ -22,7 +22,7 @@ pub use host::FEWEST_RUNS;
 pub use report::{Basis, Cause, CauseKind, Change, Check, Diff, Fate, Shift, Verdict};
 pub use side::Side;
 
-use crate::model::Warning;
+use crate::model::{Ns, Warning};
 use amounts::Amounts;
 use anyhow::Result;
 use report::Judgement;
@@ -30,9 +30,14 @@ use report::Judgement;
 pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
     let mut warnings: Vec<Warning> = [base, new].into_iter().flat_map(Side::labelled_warnings).collect();
     let basis = amounts::basis(base, new, &mut warnings);
-    let (before, mut after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
-    let steps = base.profiles().chain(new.profiles()).filter_map(|profile| profile.steps.as_ref());
-    after.even_out(&before, steps.map(|steps| steps.steady).min().unwrap_or(0));
+    let (mut before, mut after) = (Amounts::of(base, basis, config)?, Amounts::of(new, basis, config)?);
+    let config = &rules::applicable(config, [&before, &after], &mut warnings);
+    rules::warn_of_unused_ignores([base, new], config, &mut warnings);
+    // A budget is about the new side as it ran, whatever the base.
+    let budgets = rules::budgets(&after, config);
+    let fewest_steps =
+        |side: &Side| side.profiles().filter_map(|profile| Some(profile.steps.as_ref()?.steady)).min();
+    let rare_ns = after.even_out(&mut before, [base, new].map(|side| fewest_steps(side).unwrap_or(1)));
     let mut pairs = pair::pair(&before, &after);
     let reasons = refuse::reasons([base, new], &pairs, basis, config);
     if basis == Basis::Launch {
@@ -42,7 +47,8 @@ pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
 
     let mut gpu = gpu::judge(&pairs, config);
     let host = host::judge([base, new], [&before, &after], gpu.judgement.verdict(), config, &mut warnings);
-    let mut checks = rules::check(&pairs, &after, config, &mut warnings);
+    let mut checks = rules::check(&pairs, config, &mut warnings);
+    checks.extend(budgets);
     checks.extend(rules::slowest_rank([base, new], basis, config));
     let mut judgement = gpu.judgement.and(host.judgement);
     for check in checks.iter().filter(|check| !check.passed) {
@@ -52,7 +58,7 @@ pub fn compare(base: &Side, new: &Side, config: &Config) -> Result<Diff> {
     let is_refused = !reasons.is_empty() && !config.force;
     let verdict = if is_refused { Verdict::Inconclusive } else { judgement.verdict() };
     if !is_refused {
-        warnings.extend(caveats::all([base, new], basis, &gpu.total, &gpu.doubted, config));
+        warnings.extend(caveats::all([base, new], basis, &gpu.total, &gpu.doubted, rare_ns as Ns, config));
     }
     if config.force {
         warnings.extend(

@@ -82,7 +82,7 @@ fn other_steps(sides: [&Side; 2], basis: Basis) -> Option<Warning> {
         region.map_or_else(|| "the period of the launches".to_owned(), |region| format!("{region:?}"))
     });
     let message = format!(
-        "a step is {before} before and {after} after, with {ratio:.2} times the launches. --step names a region that both have."
+        "a step is {before} before and {after} after, with {ratio:.2} times the launches. --step names a region that both have; a summary takes it when it is saved."
     );
     Some(Warning::new("other_steps", message))
 }

@@ -160,6 +160,10 @@ pub(super) fn shifts(pairs: &[Pair]) -> (Vec<Shift>, Vec<Shift>, Vec<Shift>) {
         }
     }
     let list = |sums: BTreeMap<&str, [f64; 2]>| {
+        // Against a side without any such names, all work would seem to be new.
+        if (0..2).any(|side| sums.values().all(|sum| sum[side] == 0.0)) {
+            return Vec::new();
+        }
         let shift = |(name, [before, after]): (&str, [f64; 2])| Shift {
             name: name.to_owned(),
             change: Change::of(before.round() as Ns, after.round() as Ns),

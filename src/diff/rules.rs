@@ -69,6 +69,8 @@ fn of_rule(
 pub fn slowest_rank(sides: [&Side; 2], basis: Basis, config: &Config) -> Option<Check> {
     let [before, after] = sides.map(|side| super::amounts::slowest_rank(side, basis, config));
     let has_own_rules = config.kernel.iter().chain(&config.region).any(Rule::replaces_general_rule);
+    let has_several = sides[1].runs[0].len() > 1
+        || sides[1].first().per_step.as_ref().is_some_and(|step| step.imbalance.is_some());
     let is_slower = after.mean() > before.mean()
         && config.has_moved(before.mean(), after.mean())
         && is_beyond_spread(&before, &after);
@@ -77,14 +79,46 @@ pub fn slowest_rank(sides: [&Side; 2], basis: Basis, config: &Config) -> Option<
         show_time(before.mean()),
         show_time(after.mean())
     );
-    (sides[1].runs[0].len() > 1 && is_slower && !has_own_rules).then(|| Check {
+    (has_several && is_slower && !has_own_rules).then(|| Check {
         name: "slowest rank".to_owned(),
         passed: false,
         message,
     })
 }
 
-pub fn check(pairs: &[Pair], after: &Amounts, config: &Config, warnings: &mut Vec<Warning>) -> Vec<Check> {
+/// `config` without the effect of a region rule that one side has no region for, if that side has the
+/// same launches under another label or none. They would read as work that appeared or vanished.
+pub fn applicable(config: &Config, sides: [&Amounts; 2], warnings: &mut Vec<Warning>) -> Config {
+    let (mut config, all) = (config.clone(), sides.map(|side| side.launches(|_| 1.0)));
+    for rule in config.region.iter_mut().filter(|rule| rule.replaces_general_rule()) {
+        let inside = sides.map(|side| {
+            side.launches(|amount| amount.share_within(|region| contains_text(region, &rule.name)))
+        });
+        let is_relabelled = (all[1] - inside[1] - (all[0] - inside[0])).abs() > (all[1] - all[0]).abs();
+        if inside.contains(&0.0) && is_relabelled {
+            let message = format!(
+                "Only one side has a region {:?}, and the other does that work too. So the general rule judges it.",
+                rule.name
+            );
+            warnings.push(Warning::new("one_sided_rule", message));
+            (rule.ignore, rule.threshold) = (false, None);
+        }
+    }
+    config
+}
+
+fn unused(subject: &str, name: &str) -> Warning {
+    Warning::new("unused_rule", format!("The rule for the {subject} {name:?} matches nothing."))
+}
+
+pub fn warn_of_unused_ignores(sides: [&Side; 2], config: &Config, warnings: &mut Vec<Warning>) {
+    let rows = || sides.iter().flat_map(|side| side.profiles()).flat_map(|profile| &profile.total.rows);
+    let is_used =
+        |text: &str| rows().any(|row| contains_text(&row.name, text) || contains_text(&row.short_name, text));
+    warnings.extend(config.ignore.iter().filter(|text| !is_used(text)).map(|text| unused("kernel", text)));
+}
+
+pub fn check(pairs: &[Pair], config: &Config, warnings: &mut Vec<Warning>) -> Vec<Check> {
     let mut checks = Vec::new();
     let rules = config
         .kernel
@@ -93,23 +127,32 @@ pub fn check(pairs: &[Pair], after: &Amounts, config: &Config, warnings: &mut Ve
         .chain(config.region.iter().map(|rule| ("region", rule)));
     for (kind, rule) in rules {
         let mut sums: [super::samples::Samples; 2] = Default::default();
-        for pair in pairs.iter().filter(|pair| kind == "region" || is_named(pair, rule)) {
-            let share = |amount: &Amount| {
-                amount.ns_within(|region| contains_text(region, &rule.name))
-                    / amount.ns.mean().max(f64::MIN_POSITIVE)
-            };
+        let is_ignored = |pair: &Pair| config.kernel.iter().any(|own| own.ignore && is_named(pair, own));
+        for pair in pairs
+            .iter()
+            .filter(|pair| if kind == "region" { !is_ignored(pair) } else { is_named(pair, rule) })
+        {
+            let share = |amount: &Amount| amount.share_within(|region| contains_text(region, &rule.name));
             let (shares, samples) =
                 (if kind == "region" { pair.both(share) } else { [1.0; 2] }, pair.samples());
             (0..2).for_each(|side| sums[side].add(&samples[side], shares[side]));
         }
+        let places = || {
+            pairs
+                .iter()
+                .flat_map(|pair| [pair.before, pair.after])
+                .flatten()
+                .flat_map(|amount| amount.places.keys())
+        };
+        let has_region =
+            || places().flat_map(|place| place.0).any(|region| contains_text(region, &rule.name));
         match sums.each_ref().map(|sum| sum.mean()) {
+            // Its work is all ignored, or too rare to judge.
+            [0.0, 0.0] if kind == "region" && has_region() => {}
             [0.0, 0.0] if rule.budget.is_some() => {
                 checks.push(budget(&format!("{kind} {}", rule.name), None, 0.0, show_time))
             }
-            [0.0, 0.0] => warnings.push(Warning::new(
-                "unused_rule",
-                format!("The rule for the {kind} {:?} matches nothing.", rule.name),
-            )),
+            [0.0, 0.0] => warnings.push(unused(kind, &rule.name)),
             means => checks.extend(of_rule(
                 format!("{kind} {}", rule.name),
                 rule,
@@ -118,7 +161,11 @@ pub fn check(pairs: &[Pair], after: &Amounts, config: &Config, warnings: &mut Ve
             )),
         }
     }
-    let limits = &config.budget;
+    checks
+}
+
+pub fn budgets(after: &Amounts, config: &Config) -> Vec<Check> {
+    let (limits, mut checks) = (&config.budget, Vec::new());
     let host = |value| after.host(value).map(|runs| runs.mean());
     let copied = after
         .rows

@@ -108,7 +108,8 @@ impl Side {
         name: &str,
         selection: &Selection,
     ) -> Result<Self> {
-        if selection.steps != steps {
+        let found = runs[0][0].steps.as_ref().and_then(|found| found.region.clone());
+        if selection.steps != steps && selection.steps != (StepChoice { region: found, ..steps }) {
             let hint = "Save it again with the same flags: `dbg gpu save NAME --summary --force --step REGION --skip N`.";
             return Err(problem(
                 "summary_only",

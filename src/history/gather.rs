@@ -74,8 +74,14 @@ pub fn runs(
     for path in files {
         match read(catalogue, &path, kernels) {
             Ok(run) => {
-                let identity =
-                    (run.created.clone(), run.host.clone(), run.target.clone(), run.tags.clone(), run.gpu_ns);
+                let identity = (
+                    run.created.clone(),
+                    run.host.clone(),
+                    run.target.clone(),
+                    run.tags.clone(),
+                    run.gpu_ns,
+                    run.steps,
+                );
                 runs.extend((seen.insert(identity) || run.created.is_none()).then_some(run));
             }
             Err(error) => warnings.push(unreadable(&path, &error)),

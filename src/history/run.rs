@@ -1,5 +1,5 @@
 //! One session or summary, boiled down to where it came from and how long it took. Its figures are
-//! those of its slowest rank, and the median of its repeats.
+//! those of its slowest rank, and the median of its repeats. A kernel that this rank lacks comes from another.
 
 use super::kernels::{Kernels, Metric};
 use crate::analysis::profile::{Measures, Profile};
@@ -24,6 +24,7 @@ pub struct Run {
     pub created: Option<String>,
     /// Steady steps, over all repeats. Without any, the times are of the whole run.
     pub steps: u64,
+    pub step_region: Option<String>,
     /// The time that was asked for: `gpu_ns`, or one kernel's.
     pub value_ns: Option<Ns>,
     pub gpu_ns: Ns,
@@ -78,10 +79,15 @@ impl Run {
         let first = profiles.first().context("it holds no run")?;
         let mut times: BTreeMap<KernelId, Vec<Ns>> = BTreeMap::new();
         for (repeat, profile) in profiles.iter().enumerate() {
-            for row in &measures(profile, per_step).rows {
-                let sum =
-                    &mut times.entry(kernels.id(row)).or_insert_with(|| vec![0; profiles.len()])[repeat];
-                *sum = sum.saturating_add(row.ns.round() as Ns);
+            for rank in [*profile].into_iter().chain(&repeats[repeat]) {
+                let mut own: BTreeMap<KernelId, f64> = BTreeMap::new();
+                for row in &measures(rank, per_step).rows {
+                    *own.entry(kernels.id(row)).or_default() += row.ns;
+                }
+                for (id, ns) in own {
+                    let known = &mut times.entry(id).or_insert_with(|| vec![0; profiles.len()])[repeat];
+                    *known = if *known == 0 { ns.round() as Ns } else { *known };
+                }
             }
         }
         let walls =
@@ -107,6 +113,7 @@ impl Run {
             dirty: text("git_dirty").is_some_and(|dirty| dirty == "true"),
             created: text("created"),
             steps: if per_step { steady.fold(0, u64::saturating_add).max(1) } else { 0 },
+            step_region: first.steps.as_ref().filter(|_| per_step).and_then(|steps| steps.region.clone()),
             value_ns: None,
             gpu_ns: median_ns(profiles.iter().map(|profile| gpu_ns(profile, per_step)))
                 .context("it holds no run")?,

@@ -1,4 +1,4 @@
-//! A series is the runs that can be compared: the same machine, GPU, command and tags. It has a point
+//! A series is the runs that can be compared: the same machine, GPU, command, tags and steps. It has a point
 //! for each commit, the median of the runs there. A run on a dirty tree or outside git is a point of its own.
 
 use super::changes::{State, shifts};
@@ -135,6 +135,15 @@ pub fn trends(runs: &[Run], keys: &[String], gauge: &Gauge) -> Vec<Series> {
     for (at, run) in runs.iter().enumerate().filter(|(_, run)| run.status == Outcome::Ok) {
         let words = series_words(run, keys, gpus[run.machine.as_str()].len() > 1);
         groups.entry((words, run.per_step())).or_default().push(at);
+    }
+    // An epoch is no slower batch.
+    for ((words, per_step), members) in std::mem::take(&mut groups) {
+        let is_mixed = members.iter().any(|at| runs[*at].step_region != runs[members[0]].step_region);
+        for at in members {
+            let unit =
+                is_mixed.then(|| format!("per {}", runs[at].step_region.as_deref().unwrap_or("period")));
+            groups.entry((words.iter().cloned().chain(unit).collect(), per_step)).or_default().push(at);
+        }
     }
     groups.retain(|_, members| members.iter().any(|at| runs[*at].value(gauge.metric).is_some()));
     let series = |((words, per_step), members): ((Vec<String>, bool), _)| {

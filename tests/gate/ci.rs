@@ -137,3 +137,36 @@ fn a_summary_keeps_its_choice_of_steps_and_applies_it_to_the_other_side() {
     assert_eq!(sandbox.error("diff main new.json --skip 2"), "summary_only");
     assert_eq!(sandbox.json("history")["warnings"], json!([]));
 }
+
+#[test]
+fn a_rule_for_a_renamed_region_makes_no_work_appear_and_one_for_a_new_region_holds() {
+    let check = |new: Program, warning: &str| {
+        let sandbox = sides(&usual(), &new);
+        sandbox.write("gate.toml", "[[region]]\nname = 'evaluate'\nignore = true");
+        for order in ["base.json new.json", "new.json base.json"] {
+            let diff = diff_in(&sandbox, &format!("{order} --config gate.toml"), "unchanged");
+            assert_eq!(diff["warnings"][0]["code"], warning);
+        }
+    };
+    check(changed(|program| program.kernels[0].1 = "evaluate"), "one_sided_rule");
+    check(changed(|program| program.kernels.push(("gemm_64", "evaluate", 500.0))), "outside_steps");
+}
+
+#[test]
+fn an_ignored_kernel_fails_no_region_and_an_idle_ignore_is_a_warning() {
+    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].2 = 900.0));
+    let rules = "ignore = ['nothing']\n[[kernel]]\nname = 'gemm'\nignore = true\n[[region]]\nname = 'forward'\nthreshold = 5";
+    sandbox.write("gate.toml", rules);
+    let diff = diff_in(&sandbox, "base.json new.json --config gate.toml", "unchanged");
+    row(&diff["warnings"], "code", "unused_rule");
+}
+
+#[test]
+fn no_output_replaces_a_summary_or_the_loaded_trace() {
+    let sandbox = sides(&usual(), &usual());
+    sandbox.ok("load base.json");
+    sandbox.ok("save main --summary");
+    for file in ["base.json", "store/main.gpu.json"] {
+        assert_eq!(sandbox.error(&format!("export --to folded -o {file}")), "bad_output");
+    }
+}

@@ -85,6 +85,13 @@ fn epochs_are_never_compared_with_steps() {
     );
     diff_of(&epochs(2, "batch", 1000.0), &epochs(1, "batch", 2000.0), "", "regressed");
 
+    let sandbox = Sandbox::with(&epochs(1, "batch", 1000.0));
+    sandbox.ok("save short --summary");
+    sandbox.write("long.json", epochs(2, "batch", 1000.0).json());
+    sandbox.ok("import long.json");
+    diff_in(&sandbox, "short", "unchanged");
+    assert_eq!(column(&sandbox.json("history")["series"], "changes"), json!([[], []]));
+
     let mut other = epochs(1, "iteration", 1000.0);
     other.events.retain(|event| event["name"] != "epoch");
     let refused = diff_of(&other, &epochs(2, "batch", 1000.0), "", "inconclusive");

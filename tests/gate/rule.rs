@@ -250,3 +250,77 @@ fn a_trace_without_the_host_s_calls_is_not_one_without_syncs() {
     let diff = diff_of(&gpu_alone, &whole, "--step step", "unchanged");
     row(&diff["warnings"], "code", "host_not_compared");
 }
+
+/// Steps with a `gemm` of `forward_us` in `forward`, and five more of 100 us in `evaluate` in every tenth.
+fn evaluating(steps: u32, forward_us: f64) -> Trace {
+    let mut trace = Trace::new();
+    for step in 0..steps {
+        let start = 5000.0 * f64::from(step);
+        trace.region("step", start, 4000.0).region("forward", start, 10.0).kernel(
+            "gemm",
+            start + 1.0,
+            start + 2.0,
+            forward_us,
+        );
+        for call in (0..5).filter(|_| step % 10 == 9).map(|at| start + 2000.0 + 200.0 * f64::from(at)) {
+            trace.region("evaluate", call, 10.0).kernel("gemm", call + 1.0, call + 2.0, 100.0);
+        }
+    }
+    trace
+}
+
+#[test]
+fn an_evaluation_with_the_training_s_kernels_compares_at_any_length_and_hides_nothing() {
+    for (before, after) in [(20, 29), (29, 100), (20, 30), (40, 8)] {
+        diff_of(&evaluating(before, 200.0), &evaluating(after, 200.0), "", "unchanged");
+    }
+    row(
+        &diff_of(&evaluating(8, 200.0), &evaluating(40, 200.0), "", "unchanged")["warnings"],
+        "code",
+        "rare_work",
+    );
+    let diff = diff_of(&evaluating(20, 200.0), &evaluating(29, 210.0), "", "regressed");
+    assert_eq!(row(&diff["regions"], "name", "forward")["delta_ns"], 10_000);
+}
+
+/// One process on each of four GPUs, with the kernel that `kernel(process)` names and times in each of ten steps.
+fn processes(kernel: fn(u32) -> (&'static str, f64)) -> Trace {
+    let mut all = Trace::new();
+    for process in 0..4 {
+        let (known, (name, us)) = (all.events.len(), kernel(process));
+        all.device = process;
+        for start in (0..10).map(|step| 2000.0 * f64::from(step)) {
+            all.region("step", start, 2000.0).kernel(name, start + 1.0, start + 2.0, us);
+        }
+        for event in all.events[known..].iter_mut().filter(|event| event["cat"] != "kernel") {
+            (event["pid"], event["tid"]) = ((200 + process).into(), (200 + process).into());
+        }
+    }
+    all
+}
+
+#[test]
+fn the_processes_of_one_trace_are_averaged_and_the_slowest_is_watched() {
+    let usual = processes(|_| ("gemm_a", 1000.0));
+    let retuned = processes(|process| (if process == 0 { "gemm_b" } else { "gemm_a" }, 1000.0));
+    assert_eq!(diff_of(&usual, &retuned, "", "unchanged")["gpu"]["after_ns"], 1_000_000);
+    let one_slow = processes(|process| ("gemm_a", if process == 2 { 1060.0 } else { 1000.0 }));
+    assert_eq!(diff_of(&usual, &one_slow, "", "regressed")["checks"][0]["name"], "slowest rank");
+}
+
+#[test]
+fn a_kernel_of_a_later_rank_alone_is_compared_per_step() {
+    let sandbox = Sandbox::new();
+    for steps in [10, 15] {
+        for (rank, name) in [(0, "embed"), (1, "head")] {
+            let mut trace = changed(|program| (program.steps, program.kernels[0].0) = (steps, name)).trace();
+            trace.rank = Some(rank);
+            sandbox.write(&format!("{rank}.json"), trace.json());
+        }
+        sandbox.ok("import 0.json 1.json");
+    }
+    for name in ["embed", "head"] {
+        assert_eq!(diff_in(&sandbox, &format!("--focus {name}"), "unchanged")["basis"], "step");
+        assert_eq!(sandbox.json(&format!("history --kernel {name}"))["runs"][0]["value_ns"], 500_000);
+    }
+}
