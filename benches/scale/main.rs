@@ -57,8 +57,13 @@ const OTHER_QUERIES: [&str; 38] = [
 ];
 
 /// These sort or write out every launch.
-const WHOLE_PASSES: [&str; 3] =
-    ["sql SELECT kernel_name, sum(duration_us) FROM launches GROUP BY 1", "gaps --json", "report -o n.html"];
+const WHOLE_PASSES: [&str; 5] = [
+    "sql SELECT kernel_name, sum(duration_us) FROM launches GROUP BY 1",
+    "gaps --json",
+    "timeline --json",
+    "timeline --format csv",
+    "report -o n.html",
+];
 
 fn row(work: &str, cost: Cost, remark: &str) {
     println!("  {work:<44}{:>9.3} s {:>7.0} MB   {remark}", cost.seconds, cost.megabytes);
