@@ -15,6 +15,7 @@ fn changed(sql: &str) -> Sandbox {
 fn everything_in_a_session_opens() {
     let (sandbox, summary) = imported(sample("gdbg-0.6.gpu.db"));
     assert_eq!((totals(&summary), &summary["transfer_bytes"]), ((2, 42_500), &json!(4096)));
+    assert_eq!(warnings(&summary).iter().filter(|code| *code == "no_launch_call").count(), 1);
     assert_eq!(column(&sandbox.json("layers")["layers"], "source"), json!(["nsys", "ncu", "torch"]));
     assert_eq!(column(&sandbox.json("kernels")["kernels"], "bound"), json!(["compute", "memory"]));
     assert_eq!(column(&sandbox.json("counters")["counters"], "duration_ns"), json!([41_000, 3_000]));

@@ -140,6 +140,7 @@ fn with_caveats(mut layer: Layer) -> Layer {
     if layer.info.coverage.ranges > 0 {
         let message =
             "gdbg kept no launch calls, so work counts for the regions that were open while it ran.";
+        layer.info.warnings.retain(|warning| warning.code != "no_launch_call");
         layer.info.warnings.push(Warning::new("no_launch_call", message));
     }
     if layer.info.coverage.memory_events > 0 {
