@@ -27,15 +27,14 @@ impl Family<'_> {
     }
 }
 
-/// The families of regions, and the family of each label that is a region.
+/// The families of regions, and the family of each label that is a region. `name_of` may leave one out.
 fn families<'a>(
     layer: &'a Layer,
-    name_of: impl Fn(&'a str) -> &'a str,
+    name_of: impl Fn(&'a str) -> Option<&'a str>,
 ) -> (Vec<Family<'a>>, Table<LabelId, Option<usize>>) {
     let (mut list, mut by_name) = (Vec::<Family>::new(), FxHashMap::default());
     let of_label = layer.labels.map(|label| {
-        let name = name_of(&label.name);
-        (label.kind == RangeKind::Region).then(|| {
+        name_of(&label.name).filter(|_| label.kind == RangeKind::Region).map(|name| {
             *by_name.entry(name).or_insert_with(|| {
                 list.push(Family { name, ..Family::default() });
                 list.len() - 1
@@ -68,7 +67,7 @@ fn steps_of(name: &str, region_encloses: bool, calls: impl Iterator<Item = (Pid,
 /// The calls of the region that the user named.
 pub fn named(layer: &Layer, wanted: &str) -> Result<Steps> {
     let is_exact = |name: &str| name.eq_ignore_ascii_case(wanted);
-    let (families, _) = families(layer, |name| if is_exact(name) { name } else { family(name) });
+    let (families, _) = families(layer, |name| Some(if is_exact(name) { name } else { family(name) }));
     let has_text = |family: &&Family| family.name.to_lowercase().contains(&wanted.to_lowercase());
     let near: Vec<&Family> = families.iter().filter(has_text).collect();
     let found = near.iter().find(|family| is_exact(family.name)).or(near.first().filter(|_| near.len() == 1));
@@ -94,10 +93,10 @@ pub fn named(layer: &Layer, wanted: &str) -> Result<Steps> {
 /// A recording of a single step that says so. What repeats inside it are its layers.
 pub fn lone(layer: &Layer) -> Option<Steps> {
     let is_step = |name: &str| name == super::PROFILER_STEP || name.eq_ignore_ascii_case("step");
-    let (families, _) = families(layer, |name| Some(family(name)).filter(|name| is_step(name)).unwrap_or(""));
-    let mut steps = families.iter().filter(|family| is_step(family.name));
-    let first = steps.clone().next()?;
-    steps
+    let (families, _) = families(layer, |name| Some(family(name)).filter(|name| is_step(name)));
+    let first = families.first()?;
+    families
+        .iter()
         .all(|family| family.per_process() == 1)
         .then(|| steps_of(first.name, true, first.calls.iter().copied()))
 }
@@ -118,7 +117,7 @@ fn does_same_work(layer: &Layer, family: &Family) -> bool {
 }
 
 pub fn repeating(layer: &Layer) -> Option<Steps> {
-    let (mut families, of_label) = families(layer, family);
+    let (mut families, of_label) = families(layer, |name| Some(family(name)));
     let counts: Vec<usize> = families.iter().map(Family::per_process).collect();
     let outermost = layer
         .derived

@@ -27,10 +27,6 @@ pub struct Amount<'a> {
 }
 
 impl<'a> Amount<'a> {
-    pub fn is_named(&self, text: &str) -> bool {
-        contains_text(&self.row.name, text) || contains_text(&self.row.short_name, text)
-    }
-
     /// The share of its time that no `[[region]]` rule has taken over.
     pub fn share_outside_rules(&self, config: &Config) -> f64 {
         let is_ruled = |region: &str| {
@@ -99,9 +95,11 @@ pub fn slowest_rank(side: &Side, basis: Basis, config: &Config) -> Samples {
 /// The ratio of launches per step, if the steps are of different regions and it shows that they are other units.
 pub fn other_unit(sides: [&Side; 2]) -> Option<f64> {
     let [before, after] = sides.map(Side::first);
-    let ratio = launch_ratio(before.per_step.as_ref()?, after.per_step.as_ref()?)?;
-    (before.steps.as_ref()?.region != after.steps.as_ref()?.region && !SAME_UNIT.contains(&ratio))
-        .then_some(ratio)
+    if before.steps.as_ref()?.region == after.steps.as_ref()?.region {
+        return None;
+    }
+    launch_ratio(before.per_step.as_ref()?, after.per_step.as_ref()?)
+        .filter(|ratio| !SAME_UNIT.contains(ratio))
 }
 
 /// Steps where both sides have the same kind, else totals.
@@ -186,9 +184,7 @@ impl<'a> Amounts<'a> {
                     let key = (place.regions.as_slice(), place.operator.as_deref());
                     *amount.places.entry(key).or_default() += place.ns * per_profile;
                     if let Some(rare) = place.rare {
-                        let sum = amount.rare.entry(key).or_default();
-                        (sum.ns, sum.presence) =
-                            (sum.ns + rare.ns * per_profile, sum.presence.max(rare.presence));
+                        amount.rare.entry(key).or_default().absorb(rare, per_profile);
                     }
                 }
             }

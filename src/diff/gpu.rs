@@ -25,10 +25,7 @@ pub struct Gpu {
 
 /// A row's time on each side without what `[[kernel]]` and `[[region]]` rules have taken over.
 fn under_general_rule(pair: &Pair, config: &Config) -> [Samples; 2] {
-    let is_ruled = config.kernel.iter().any(|rule| {
-        rule.replaces_general_rule()
-            && [pair.before, pair.after].iter().flatten().any(|own| own.is_named(&rule.name))
-    });
+    let is_ruled = config.kernel.iter().any(|rule| rule.replaces_general_rule() && pair.is_named(&rule.name));
     let shares = pair.both(|amount| if is_ruled { 0.0 } else { amount.share_outside_rules(config) });
     let [before, after] = pair.samples();
     [(before, shares[0]), (after, shares[1])]
@@ -61,7 +58,7 @@ fn is_believable(pair: &Pair, [before, after]: &[Samples; 2], config: &Config) -
 fn describe(pair: &Pair) -> Cause {
     let (row, [before, after]) = (pair.shown.row, pair.samples());
     let weight = |place| pair.both(|amount| amount.places.get(place).copied().unwrap_or(0.0));
-    let places = [pair.before, pair.after].into_iter().flatten().flat_map(|amount| amount.places.keys());
+    let places = pair.amounts().flat_map(|amount| amount.places.keys());
     let place = places
         .map(|place| (place, (weight(place)[1] - weight(place)[0]).abs()))
         .max_by(|a, b| a.1.total_cmp(&b.1))

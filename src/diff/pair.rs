@@ -17,7 +17,16 @@ pub struct Pair<'a> {
     runs: [usize; 2],
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
+    /// Of the sides that have it.
+    pub fn amounts(&self) -> impl Iterator<Item = &'a Amount<'a>> {
+        self.before.into_iter().chain(self.after)
+    }
+
+    pub fn is_named(&self, text: &str) -> bool {
+        self.amounts().any(|amount| amount.row.is_named(text))
+    }
+
     /// The time in each run of each side; zeros for a side that lacks it.
     pub fn samples(&self) -> [Samples; 2] {
         [(self.before, self.runs[0]), (self.after, self.runs[1])]

@@ -65,14 +65,14 @@ fn other_ranks(sides: [&Side; 2]) -> Option<Warning> {
 /// One side is known to loop, so its totals depend on how long it ran.
 fn other_length(sides: [&Side; 2], basis: Basis) -> Option<Warning> {
     let [before, after] = sides.map(Side::first);
+    if basis != Basis::Total || before.per_step.is_some() == after.per_step.is_some() {
+        return None;
+    }
     let ratio = super::amounts::launch_ratio(&before.total, &after.total)?;
     let message = format!(
         "only one has steps, and the new one launches the same kernels {ratio:.2} times as often. --step names the steps."
     );
-    (basis == Basis::Total
-        && before.per_step.is_some() != after.per_step.is_some()
-        && !SAME_LENGTH.contains(&ratio))
-    .then(|| Warning::new("other_length", message))
+    (!SAME_LENGTH.contains(&ratio)).then(|| Warning::new("other_length", message))
 }
 
 fn other_steps(sides: [&Side; 2], basis: Basis) -> Option<Warning> {

@@ -3,15 +3,11 @@
 use super::amounts::{Amount, Amounts};
 use super::config::Rule;
 use super::pair::Pair;
-use super::samples::is_beyond_spread;
+use super::samples::{Samples, is_beyond_spread};
 use super::{Basis, Check, Config, Side};
 use crate::analysis::mask::contains_text;
 use crate::model::Warning;
 use crate::units::{bytes, mean_count, percent, time};
-
-fn is_named(pair: &Pair, rule: &Rule) -> bool {
-    [pair.before, pair.after].iter().flatten().any(|amount| amount.is_named(&rule.name))
-}
 
 fn is_over_threshold(rule: &Rule, [before, after]: [f64; 2]) -> bool {
     rule.threshold.is_some_and(|threshold| {
@@ -21,7 +17,7 @@ fn is_over_threshold(rule: &Rule, [before, after]: [f64; 2]) -> bool {
 
 /// Whether a row by itself is over the threshold of a rule that names it.
 pub fn breaks_a_rule(pair: &Pair, config: &Config) -> bool {
-    config.kernel.iter().any(|rule| is_named(pair, rule) && is_over_threshold(rule, pair.ns()))
+    config.kernel.iter().any(|rule| pair.is_named(&rule.name) && is_over_threshold(rule, pair.ns()))
 }
 
 fn budget(subject: &str, value: Option<f64>, limit: f64, show: impl Fn(f64) -> String) -> Check {
@@ -113,52 +109,48 @@ fn unused(subject: &str, name: &str) -> Warning {
 
 pub fn warn_of_unused_ignores(sides: [&Side; 2], config: &Config, warnings: &mut Vec<Warning>) {
     let rows = || sides.iter().flat_map(|side| side.profiles()).flat_map(|profile| &profile.total.rows);
-    let is_used =
-        |text: &str| rows().any(|row| contains_text(&row.name, text) || contains_text(&row.short_name, text));
+    let is_used = |text: &str| rows().any(|row| row.is_named(text));
     warnings.extend(config.ignore.iter().filter(|text| !is_used(text)).map(|text| unused("kernel", text)));
+}
+
+/// Each side's time in a rule's kernels.
+fn kernel_sums(pairs: &[Pair], rule: &Rule) -> [Samples; 2] {
+    sums(pairs.iter().filter(|pair| pair.is_named(&rule.name)), |_| 1.0)
+}
+
+/// Each side's time in a rule's regions. `None` where they exist, but their work is all ignored or too rare to judge.
+fn region_sums(pairs: &[Pair], rule: &Rule, config: &Config) -> Option<[Samples; 2]> {
+    let is_ruled = |region: &str| contains_text(region, &rule.name);
+    let is_judged = |pair: &&Pair| !config.kernel.iter().any(|own| own.ignore && pair.is_named(&own.name));
+    let sums = sums(pairs.iter().filter(is_judged), |amount| amount.share_within(is_ruled));
+    let mut regions = pairs
+        .iter()
+        .flat_map(Pair::amounts)
+        .flat_map(|amount| amount.places.keys())
+        .flat_map(|place| place.0);
+    (sums.iter().any(|sum| sum.mean() != 0.0) || !regions.any(|region| is_ruled(region))).then_some(sums)
+}
+
+fn sums<'a>(pairs: impl Iterator<Item = &'a Pair<'a>>, share: impl Fn(&Amount) -> f64) -> [Samples; 2] {
+    let mut sums: [Samples; 2] = Default::default();
+    for pair in pairs {
+        let (shares, samples) = (pair.both(&share), pair.samples());
+        (0..2).for_each(|side| sums[side].add(&samples[side], shares[side]));
+    }
+    sums
 }
 
 pub fn check(pairs: &[Pair], config: &Config, warnings: &mut Vec<Warning>) -> Vec<Check> {
     let mut checks = Vec::new();
-    let rules = config
-        .kernel
-        .iter()
-        .map(|rule| ("kernel", rule))
-        .chain(config.region.iter().map(|rule| ("region", rule)));
-    for (kind, rule) in rules {
-        let mut sums: [super::samples::Samples; 2] = Default::default();
-        let is_ignored = |pair: &Pair| config.kernel.iter().any(|own| own.ignore && is_named(pair, own));
-        for pair in pairs
-            .iter()
-            .filter(|pair| if kind == "region" { !is_ignored(pair) } else { is_named(pair, rule) })
-        {
-            let share = |amount: &Amount| amount.share_within(|region| contains_text(region, &rule.name));
-            let (shares, samples) =
-                (if kind == "region" { pair.both(share) } else { [1.0; 2] }, pair.samples());
-            (0..2).for_each(|side| sums[side].add(&samples[side], shares[side]));
-        }
-        let places = || {
-            pairs
-                .iter()
-                .flat_map(|pair| [pair.before, pair.after])
-                .flatten()
-                .flat_map(|amount| amount.places.keys())
-        };
-        let has_region =
-            || places().flat_map(|place| place.0).any(|region| contains_text(region, &rule.name));
-        match sums.each_ref().map(|sum| sum.mean()) {
-            // Its work is all ignored, or too rare to judge.
-            [0.0, 0.0] if kind == "region" && has_region() => {}
-            [0.0, 0.0] if rule.budget.is_some() => {
-                checks.push(budget(&format!("{kind} {}", rule.name), None, 0.0, show_time))
-            }
+    let kernels = config.kernel.iter().map(|rule| ("kernel", rule, kernel_sums(pairs, rule)));
+    let regions =
+        config.region.iter().filter_map(|rule| Some(("region", rule, region_sums(pairs, rule, config)?)));
+    for (kind, rule, sums) in kernels.chain(regions) {
+        let subject = format!("{kind} {}", rule.name);
+        match sums.each_ref().map(Samples::mean) {
+            [0.0, 0.0] if rule.budget.is_some() => checks.push(budget(&subject, None, 0.0, show_time)),
             [0.0, 0.0] => warnings.push(unused(kind, &rule.name)),
-            means => checks.extend(of_rule(
-                format!("{kind} {}", rule.name),
-                rule,
-                means,
-                is_beyond_spread(&sums[0], &sums[1]),
-            )),
+            means => checks.extend(of_rule(subject, rule, means, is_beyond_spread(&sums[0], &sums[1]))),
         }
     }
     checks

@@ -65,6 +65,17 @@ impl Side {
         Ok(sides)
     }
 
+    /// A file by itself, a summary in the steps that it was saved with.
+    pub fn as_saved(catalogue: &Catalogue, reference: &str) -> Result<Self> {
+        let path = session::locate(catalogue, reference)?;
+        if !Baseline::is_at(&path) {
+            return Self::open(catalogue, reference, &Selection::default());
+        }
+        let baseline = Baseline::read(&path)?;
+        let selection = Selection { steps: baseline.steps.clone(), ..Selection::default() };
+        Self::of_baseline(baseline, reference, &selection)
+    }
+
     pub fn open(catalogue: &Catalogue, reference: &str, selection: &Selection) -> Result<Self> {
         let path = session::locate(catalogue, reference)?;
         if let Some(summary) = catalogue

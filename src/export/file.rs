@@ -1,7 +1,8 @@
 //! Where `-o` writes. A file appears whole or not at all.
 
+use crate::diff::Baseline;
 use crate::error::problem;
-use crate::store::{SUMMARY_SUFFIX, Session};
+use crate::store::Session;
 use anyhow::{Context, Result};
 use flate2::{Compression, write::GzEncoder};
 use std::fs::{File, Permissions};
@@ -31,9 +32,7 @@ impl Target {
             _ if path.is_dir() => "it is a folder",
             _ if !Self::folder_of(path).is_dir() => "its folder does not exist",
             _ if Session::is_session(path) => "it is a session",
-            _ if path.is_file() && path.to_string_lossy().ends_with(SUMMARY_SUFFIX) => {
-                "it is a summary baseline"
-            }
+            _ if Baseline::is_at(path) => "it is a summary baseline",
             _ if inputs.into_iter().any(|input| is_input(input.as_ref())) => "it is the input",
             _ => return Ok(target),
         };

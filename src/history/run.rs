@@ -79,7 +79,8 @@ impl Run {
         let first = profiles.first().context("it holds no run")?;
         let mut times: BTreeMap<KernelId, Vec<Ns>> = BTreeMap::new();
         for (repeat, profile) in profiles.iter().enumerate() {
-            for rank in [*profile].into_iter().chain(&repeats[repeat]) {
+            let others = repeats[repeat].iter().filter(|rank| !std::ptr::eq(*rank, *profile));
+            for rank in [*profile].into_iter().chain(others) {
                 let mut own: BTreeMap<KernelId, f64> = BTreeMap::new();
                 for row in &measures(rank, per_step).rows {
                     *own.entry(kernels.id(row)).or_default() += row.ns;

@@ -36,7 +36,6 @@ pub fn read(source: impl Read) -> Result<Layer> {
                 log.note(&line);
                 is_nsys |= line.starts_with("Processing [") || line.starts_with("Generating SQLite file");
             }
-            Item::Row(row) if row.cells[0].starts_with("==") => log.note(&row.cells.join(", ")),
             Item::Row(_) => {}
         }
     }

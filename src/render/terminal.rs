@@ -18,6 +18,7 @@ pub struct Terminal {
 pub fn harmless(text: &str) -> Cow<'_, str> {
     let is_harmful =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // Nearly all text is printable ASCII, which a pass without branches confirms fastest.
     if text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
         || !text.contains(is_harmful)
     {

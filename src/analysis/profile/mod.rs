@@ -7,7 +7,7 @@ mod step_cost;
 pub use step_cost::Rare;
 
 use super::judged::{Judged, StepSummary};
-use super::mask::Mask;
+use super::mask::{Mask, contains_text};
 use super::memory;
 use super::split::splits;
 use crate::model::*;
@@ -77,6 +77,10 @@ impl Row {
         self.count += count;
         self.bytes += count * activity.bytes().unwrap_or(0) as f64;
         self.blocks += count * activity.shape().and_then(Shape::blocks).unwrap_or(0) as f64;
+    }
+
+    pub fn is_named(&self, text: &str) -> bool {
+        contains_text(&self.name, text) || contains_text(&self.short_name, text)
     }
 
     /// Whether it is neither a copy nor a collective, whose times depend on more than the program.

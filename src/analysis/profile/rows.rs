@@ -139,8 +139,7 @@ pub fn per_step(layer: &Layer, mask: &Mask, steps: &Steps) -> (Vec<Row>, Option<
         let place = &mut blanks.rows[row].places[place];
         place.ns += ns / processes;
         if let Some(rare) = rare {
-            let sum = place.rare.get_or_insert_default();
-            (sum.ns, sum.presence) = (sum.ns + rare.ns / processes, sum.presence.max(rare.presence));
+            place.rare.get_or_insert_default().absorb(rare, 1.0 / processes);
         }
     }
     let (most_ns, all_ns) =

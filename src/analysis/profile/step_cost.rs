@@ -19,21 +19,27 @@ pub struct Rare {
     pub presence: f64,
 }
 
+impl Rare {
+    /// Takes in that of another process, rank or run, which is this `share` of the mean.
+    pub fn absorb(&mut self, other: Self, share: f64) {
+        (self.ns, self.presence) = (self.ns + other.ns * share, self.presence.max(other.presence));
+    }
+}
+
 /// The time per step, and the rare part of that. `steps` has the launches and the time of each step that has any.
 pub fn cost(mut steps: Vec<(u32, f64)>, all_steps: usize) -> (f64, Option<Rare>) {
     steps.sort_unstable_by_key(|step| step.0);
     let share = |count: usize| count as f64 / all_steps as f64;
-    let mean =
-        |steps: &mut dyn Iterator<Item = &(u32, f64)>| trimmed_mean(steps.map(|step| step.1)).unwrap_or(0.0);
+    let mean = |steps: &[(u32, f64)]| trimmed_mean(steps.iter().map(|step| step.1)).unwrap_or(0.0);
     let (launches, usual_ns, usual_steps) = match all_steps.saturating_sub(steps.len()) {
         without if share(without) >= USUAL_SHARE => (0, 0.0, without),
         _ => match steps.chunk_by(|a, b| a.0 == b.0).find(|alike| share(alike.len()) >= USUAL_SHARE) {
-            Some(alike) => (alike[0].0, mean(&mut alike.iter()), alike.len()),
-            None => return (mean(&mut steps.iter()) * share(steps.len()), None),
+            Some(alike) => (alike[0].0, mean(alike), alike.len()),
+            None => return (mean(&steps) * share(steps.len()), None),
         },
     };
     let others = steps.chunk_by(|a, b| a.0 == b.0).filter(|alike| alike[0].0 != launches);
-    let others_ns: f64 = others.map(|alike| mean(&mut alike.iter()) * share(alike.len())).sum();
+    let others_ns: f64 = others.map(|alike| mean(alike) * share(alike.len())).sum();
     let presence = share(all_steps - usual_steps);
     let rare = Rare { ns: others_ns - usual_ns * presence, presence };
     (usual_ns + rare.ns, (presence > 0.0).then_some(rare))

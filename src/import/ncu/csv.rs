@@ -295,7 +295,6 @@ pub fn read(header: Header, mut tables: Tables<impl Read>, mut log: Log) -> Resu
                 page = (header.writer == Writer::Ncu).then(|| Page::new(header)).transpose()?;
                 reader.is_after_header = true;
             }
-            (Item::Row(row), _) if row.cells[0].starts_with("==") => log.note(&row.cells.join(", ")),
             (Item::Row(row), Some(page)) => {
                 if !reader.row(page, &row)? {
                     tables.drop_row(row.line);

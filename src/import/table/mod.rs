@@ -174,6 +174,8 @@ impl<R: Read> Tables<R> {
         let Some(delimiter) = self.delimiter else { return Ok(Some(Item::Other(text))) };
         let cells = match split(&text, delimiter) {
             (cells, _) if cells.len() < FEWEST_COLUMNS || cells.iter().all(String::is_empty) => None,
+            // One of Nsight Compute's log lines, with delimiters in it.
+            (cells, false) if cells[0].starts_with("==") => return Ok(Some(Item::Other(cells.join(", ")))),
             (cells, false) => Some(cells),
             (_, true) if starts_with_number => self.continued(&text, delimiter)?.or_else(|| {
                 self.drop_row(line);
