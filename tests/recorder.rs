@@ -57,6 +57,15 @@ fn ranges_of_every_nvtx_kind_hold_their_work_even_before_cuda_starts() {
 }
 
 #[test]
+fn ranges_close_through_the_payload_extension_as_nccl_s_do() {
+    let machine = Machine::new();
+    let steps = "init domain-push=connect payload-push kernel=a domain-pop kernel=b payload-pop start=async kernel=c payload-end kernel=d";
+    assert_eq!(machine.collect("", steps, 0)["warnings"], json!([]));
+    let regions = &machine.sandbox.json("regions")["regions"];
+    assert_eq!(["connect", "async"].map(|name| row(regions, "name", name)["launches"].clone()), [2, 1]);
+}
+
+#[test]
 fn a_hundred_thousand_launches_all_arrive() {
     assert_eq!(Machine::new().collect("", "init [=100000 push=step kernel=k pop ]", 0)["launches"], 100_000);
 }

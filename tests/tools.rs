@@ -123,7 +123,7 @@ fn ops_turns_operators_on_at_import_without_starting_cuda_and_keeps_the_users_si
     let run = machine.run("collect --json --ops -- python3 -m train").exits(0);
     assert_eq!(
         (run.stderr.as_str(), &run.json()["host_inflated"]),
-        ("own site\noperators on, shapes True\nimported\n", &json!(true))
+        ("own site\noperators on, shapes True\nimported\noperators off\n", &json!(true))
     );
     assert_eq!(machine.sandbox.json("breakdown aten::mm")["launches"], 1);
     machine.run("collect --ops -- program init kernel=k").exits(0).says("--ops found no PyTorch operators");

@@ -96,13 +96,18 @@ def emit_operators(torch: Any) -> None:
         finally:
             torch.cuda.synchronize = synchronize
 
+    def finish() -> None:
+        if emitters:
+            without_cuda(lambda: emitters.pop().__exit__(None, None, None))
+
     def give_way(wants_cupti: bool) -> None:
         explain_empty_trace(wants_cupti)
         if emitters:
-            without_cuda(lambda: emitters.pop().__exit__(None, None, None))
+            finish()
             note("operators_cut_short", "Operator names end where the script started its own profiler.")
 
     without_cuda(emitters[0].__enter__)
+    at_own_exit(finish)  # Or torch warns of a leaked callback.
     before_own_profiler(torch, give_way)
 
 

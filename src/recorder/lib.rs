@@ -38,3 +38,14 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(export_table: nvtx::GetExportT
     // SAFETY: the caller's promise is passed on.
     guarded(0, || Recorder::get().and_then(|_| unsafe { nvtx::attach(export_table) }).map(|()| 1))
 }
+
+/// Called by each of NVTX's extensions at its first use. NVTX makes no-ops of the functions that are left out.
+///
+/// # Safety
+/// `extension` must be NVTX's description of that extension.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: *const nvtx::Extension) -> c_int {
+    // SAFETY: the caller's promise is passed on.
+    guarded((), || Recorder::get().and_then(|_| unsafe { nvtx::attach_extension(extension) }));
+    1
+}

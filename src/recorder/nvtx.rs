@@ -19,6 +19,23 @@ pub struct Callbacks {
     get_module_table: unsafe extern "C" fn(u32, *mut *mut *mut *const c_void, *mut u32) -> c_int,
 }
 
+/// The start of `nvtxExtModuleInfo_t`.
+#[repr(C)]
+pub struct Extension {
+    version_and_size: [u16; 2],
+    module: u16,
+    compatibility: u16,
+    segment_count: usize,
+    segments: *const Segment,
+}
+
+#[repr(C)]
+struct Segment {
+    id: usize,
+    slot_count: usize,
+    slots: *mut *const c_void,
+}
+
 /// The start of `nvtxEventAttributes_t`.
 #[repr(C)]
 struct Attributes {
@@ -30,6 +47,7 @@ struct Attributes {
 const CALLBACKS_TABLE: u32 = 1;
 const CORE_MODULE: u32 = 1;
 const DOMAIN_MODULE: u32 = 5;
+const PAYLOAD_EXTENSION: u16 = 2;
 /// Set in the id of a range whose start was not recorded.
 const UNRECORDED: u64 = 1 << 63;
 
@@ -86,14 +104,19 @@ unsafe extern "C" fn domain_push<N: Name>(domain: u64, name: N) -> c_int {
             // SAFETY: `name` is this call's argument.
             recorder.mark(tag::PUSH, domain, &unsafe { name.bytes() });
         }
-        let depth = OPEN.try_with(|open| {
-            let mut open = open.try_borrow_mut().ok()?;
-            let stack = open.entry(domain).or_default();
-            stack.push(is_recorded);
-            Some(stack.len() as c_int - 1)
-        });
-        depth.ok()?
+        open(domain, is_recorded)
     })
+}
+
+/// Returns the new range's depth.
+fn open(domain: u64, is_recorded: bool) -> Option<c_int> {
+    let depth = OPEN.try_with(|open| {
+        let mut open = open.try_borrow_mut().ok()?;
+        let stack = open.entry(domain).or_default();
+        stack.push(is_recorded);
+        Some(stack.len() as c_int - 1)
+    });
+    depth.ok()?
 }
 
 extern "C" fn domain_pop(domain: u64) -> c_int {
@@ -160,6 +183,27 @@ unsafe extern "C" fn register<N: Name>(_domain: u64, name: N) -> *const c_char {
     unsafe { create_domain(name) }
 }
 
+/// Its name is inside a payload, which is not decoded. It is still counted, so that its pop closes no other range.
+extern "C" fn push_with_payload(domain: u64, _payloads: *const c_void, _count: usize) -> c_int {
+    guarded(0, || open(domain, false))
+}
+
+extern "C" fn pop_with_payload(domain: u64, _payloads: *const c_void, _count: usize) -> c_int {
+    domain_pop(domain)
+}
+
+extern "C" fn start_with_payload(_domain: u64, _payloads: *const c_void, _count: usize) -> u64 {
+    UNRECORDED
+}
+
+extern "C" fn end_with_payload(_domain: u64, id: u64, _payloads: *const c_void, _count: usize) {
+    end(id);
+}
+
+macro_rules! by_id {
+    ($($id:literal => $function:expr),+) => { &[$(($id, $function as *const c_void)),+][..] };
+}
+
 /// Puts our functions into one copy of NVTX. It makes no-ops of those that are left out.
 ///
 /// # Safety
@@ -168,9 +212,6 @@ pub unsafe fn attach(export_table: GetExportTable) -> Option<()> {
     type Narrow = *const c_char;
     type Wide = *const u32;
     type Full = *const Attributes;
-    macro_rules! by_id {
-        ($($id:literal => $function:expr),+) => { &[$(($id, $function as *const c_void)),+][..] };
-    }
     let core = by_id![4 => start::<Full>, 5 => start::<Narrow>, 6 => start::<Wide>, 7 => end, 8 => push::<Full>, 9 => push::<Narrow>, 10 => push::<Wide>, 11 => pop];
     let domains = by_id![
         2 => domain_start::<Full>, 3 => domain_end, 4 => domain_push::<Full>, 5 => domain_pop, 10 => register::<Narrow>,
@@ -189,6 +230,25 @@ pub unsafe fn attach(export_table: GetExportTable) -> Option<()> {
                     *slot = *function;
                 }
             }
+        }
+    }
+    Some(())
+}
+
+/// A range that opens with a plain call may close with one of the payload extension, as NCCL's do.
+///
+/// # Safety
+/// `extension` must be what NVTX passes to `InitializeInjectionNvtxExtension`.
+pub unsafe fn attach_extension(extension: *const Extension) -> Option<()> {
+    let functions =
+        by_id![3 => push_with_payload, 4 => pop_with_payload, 5 => start_with_payload, 6 => end_with_payload];
+    // SAFETY: the extension has `segment_count` segments, and each has `slot_count` pointers to fill.
+    unsafe {
+        let payloads =
+            extension.as_ref().filter(|own| own.module == PAYLOAD_EXTENSION && own.segment_count > 0)?;
+        let segment = payloads.segments.as_ref()?;
+        for (id, function) in functions.iter().filter(|(id, _)| *id < segment.slot_count) {
+            *segment.slots.add(*id) = *function;
         }
     }
     Some(())

@@ -32,6 +32,17 @@ static void *nvtx_function(int domains, int id) {
     return nvtx[domains][id];
 }
 
+/* A function of NVTX's payload extension, which is a no-op if the injected library does not know it. */
+static int no_op(void) { return 0; }
+static void *payload_function(int id) {
+    static void *slots[63];
+    struct { size_t id, count; void **slots; } segment = {0, 63, slots};
+    struct { uint16_t version, size, module, compatibility; size_t count; void *segments; } info = {3, sizeof info, 2, 0x104, 1, &segment};
+    void *initialize = dlsym(dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_NOW), "InitializeInjectionNvtxExtension");
+    if (initialize) ((int (*)(void *))initialize)(&info);
+    return slots[id] ? slots[id] : (void *)no_op;
+}
+
 /* Calls into the stand-in libcupti, if the recorder has loaded it. */
 #define CUPTI(name, type, ...) do { \
     void *cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD); \
@@ -81,6 +92,9 @@ int main(int argc, char **argv) {
             ((int (*)(void *, void *))nvtx_function(1, 4))(domain, &event);
         }
         ON("domain-pop") ((int (*)(void *))nvtx_function(1, 5))(domain);
+        ON("payload-push") ((int (*)(void *, void *, size_t))payload_function(3))(domain, NULL, 0);
+        ON("payload-pop") ((int (*)(void *, void *, size_t))payload_function(4))(domain, NULL, 0);
+        ON("payload-end") ((void (*)(void *, uint64_t, void *, size_t))payload_function(6))(domain, range, NULL, 0);
         ON("say") puts(value), fflush(stdout);
         ON("echo") fputs(fgets(line, sizeof line, stdin), stdout);
         ON("sleep") usleep(1000 * number);
