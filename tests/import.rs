@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{Sandbox, Trace, column, row};
+use common::{Sandbox, Trace};
 use serde_json::{Value, json};
 
 fn times(sandbox: &Sandbox, name: &str) -> [Value; 3] {
@@ -102,74 +102,4 @@ fn bad_input_is_an_error_with_a_cause_and_a_next_step() {
         assert_eq!(error["code"], code);
         assert!(error["message"] != "" && error["hint"] != "");
     }
-}
-
-/// `count` rounds of 100 us. The first is slow and has a kernel of its own.
-fn rounds(count: u32, mut round: impl FnMut(&mut Trace, f64, u32)) -> Trace {
-    let mut trace = Trace::new();
-    trace.kernel("set_up", 0.0, 1.0, 30.0);
-    for number in 0..count {
-        let start = 100.0 + 100.0 * f64::from(number);
-        round(&mut trace, start, number);
-        trace.kernel("a", start + 2.0, start + 5.0, if number == 0 { 40.0 } else { 10.0 });
-        trace.kernel("b", start + 52.0, start + 55.0, 20.0).kernel("b", start + 54.0, start + 75.0, 20.0);
-    }
-    trace
-}
-
-fn steps(trace: &Trace, flags: &str) -> Value {
-    Sandbox::with(trace).json(&format!("stats {flags}"))["steps"].clone()
-}
-
-#[test]
-fn steps_are_the_outermost_region_that_repeats_without_its_warm_up() {
-    let mut trace = rounds(10, |trace, start, number| {
-        trace.region(&format!("ProfilerStep#{number}"), start, 90.0).region("inner", start + 50.0, 10.0);
-    });
-    trace.region("main", 0.0, 2000.0);
-    assert_eq!(
-        steps(&trace, ""),
-        json!({"region": "ProfilerStep", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000, "between_ns": 10_000})
-    );
-    assert_eq!(
-        steps(&trace, "--step inner --skip 4"),
-        json!({"region": "inner", "count": 10, "steady": 6, "gpu_ns": 40_000, "wall_ns": 10_000, "between_ns": 90_000})
-    );
-    let sandbox = Sandbox::with(&trace);
-    assert_eq!(row(&sandbox.json("kernels --steady")["kernels"], "name", "a")["total_ns"], 90_000);
-    assert_eq!(
-        [sandbox.error("stats --step absent"), sandbox.error("stats --skip 10")],
-        ["unknown_name", "no_steps"]
-    );
-}
-
-#[test]
-fn regions_that_take_turns_make_one_step() {
-    let trace = rounds(10, |trace, start, _| {
-        trace.region("forward", start, 40.0).region("backward", start + 50.0, 40.0);
-    });
-    assert_eq!(
-        steps(&trace, ""),
-        json!({"region": "forward", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000, "between_ns": 10_000})
-    );
-    assert_eq!(
-        column(&Sandbox::with(&trace).json("stats")["phases"], "name"),
-        json!(["forward", "backward"])
-    );
-}
-
-#[test]
-fn without_annotations_the_period_of_the_launches_gives_the_steps() {
-    assert_eq!(
-        steps(&rounds(10, |_, _, _| {}), ""),
-        json!({"region": null, "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 100_000, "between_ns": 0})
-    );
-}
-
-#[test]
-fn what_repeats_but_holds_little_of_the_time_is_no_step() {
-    let mut trace = rounds(10, |trace, start, _| {
-        trace.region("step", start, 90.0);
-    });
-    assert_eq!(steps(trace.kernel("huge", 2000.0, 2001.0, 5000.0), ""), Value::Null);
 }

@@ -4,6 +4,7 @@ mod contexts;
 mod family;
 mod period;
 mod regions;
+mod setup;
 mod steady;
 mod steps;
 mod tally;

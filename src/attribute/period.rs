@@ -3,6 +3,7 @@
 //! Some launch happens exactly once per step. Each candidate for it cuts the sequence into pieces,
 //! and the candidate whose pieces most often hold the same launches, in any order, gives the period.
 
+use super::setup::Setup;
 use crate::model::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -13,15 +14,18 @@ const FEWEST_STEPS: usize = 3;
 const MOST_CANDIDATES: usize = 48;
 /// A loop that turns faster than this is a run of launches, not a series of steps.
 const SHORTEST_STEP_NS: Ns = 20_000;
+/// The share of the GPU's time that the steps must hold. At a half, noise would pick one of two equal loops.
+const LEAST_SHARE: f64 = 0.6;
 /// Scores this close are a tie, which the shorter period wins.
 const TIE: f64 = 0.01;
 
 /// The launch calls of one process in order. A graph's kernels are one call.
 struct Sequence {
     times: Vec<Ns>,
-    /// Running sums, one longer than `times`, so that a piece's content and GPU time are two subtractions.
+    /// Running sums, one longer than `times`, so that a piece's content and times are subtractions.
     content: Vec<u64>,
     gpu_ns: Vec<Ns>,
+    kernel_ns: Vec<Ns>,
     /// When its last work ended.
     end: Ns,
 }
@@ -35,26 +39,30 @@ struct Cut {
 }
 
 impl Sequence {
-    fn of(layer: &Layer, order: &[u32]) -> Self {
+    fn of(layer: &Layer, setup: &Setup, order: &[u32]) -> Self {
         // Shapes and sizes may vary from step to step; what is launched does not.
         let symbols = layer.variants.map(|variant| {
             let (kernel, kind) = (variant.activity.kernel(), variant.activity.kind());
             let hash = FxBuildHasher.hash_one((kernel, kind));
             (hash ^ hash >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(31)
         });
-        let mut sequence = Self { times: Vec::new(), content: vec![0], gpu_ns: vec![0], end: Ns::MIN };
+        let mut sequence =
+            Self { times: Vec::new(), content: vec![0], gpu_ns: vec![0], kernel_ns: vec![0], end: Ns::MIN };
         let work = |at: &u32| &layer.events.work[*at as usize];
         for call in order.chunk_by(|a, b| work(a).shares_call(work(b))) {
             let count = sequence.times.len();
-            let (mut content, mut gpu_ns) = (sequence.content[count], sequence.gpu_ns[count]);
+            let (mut content, mut gpu_ns, mut kernel_ns) =
+                (sequence.content[count], sequence.gpu_ns[count], sequence.kernel_ns[count]);
             for work in call.iter().map(work) {
                 content = content.wrapping_add(symbols[work.variant]);
                 gpu_ns += work.duration;
+                kernel_ns += if setup.moves_data(work) { 0 } else { work.duration };
                 sequence.end = sequence.end.max(work.end());
             }
             sequence.times.push(work(&call[0]).call);
             sequence.content.push(content);
             sequence.gpu_ns.push(gpu_ns);
+            sequence.kernel_ns.push(kernel_ns);
         }
         sequence
     }
@@ -77,20 +85,35 @@ impl Sequence {
     }
 
     fn cut(&self, anchors: Vec<u32>) -> Option<Cut> {
-        let pieces = || anchors.windows(2).map(|pair| self.piece(pair[0] as usize, pair[1] as usize));
-        let mut kinds: FxHashMap<(u64, usize), (usize, Ns)> = FxHashMap::default();
-        for (content, gpu_ns) in pieces() {
+        let pieces = || anchors.windows(2).map(|pair| (pair[0] as usize, pair[1] as usize));
+        let mut kinds: FxHashMap<(u64, usize), (usize, Ns, Ns)> = FxHashMap::default();
+        for (from, to) in pieces() {
+            let (content, gpu_ns) = self.piece(from, to);
             let kind = kinds.entry(content).or_default();
-            *kind = (kind.0 + 1, kind.1 + gpu_ns);
+            *kind = (kind.0 + 1, kind.1 + gpu_ns, kind.2 + self.kernel_ns[to] - self.kernel_ns[from]);
         }
-        let (usual, (count, usual_ns)) = kinds.into_iter().max_by_key(|(content, kind)| (*kind, *content))?;
+        let (usual, (count, usual_ns, usual_kernel_ns)) =
+            kinds.into_iter().max_by_key(|(content, kind)| (*kind, *content))?;
         // Start-up lies before the first usual piece, and does not count against a candidate.
-        let judged_ns: Ns = pieces().skip_while(|piece| piece.0 != usual).map(|piece| piece.1).sum();
-        let covered_ns =
-            self.piece(anchors[0] as usize, (*anchors.last()? as usize + usual.1).min(self.times.len())).1;
-        let is_period =
-            count >= FEWEST_STEPS - 1 && 2 * usual_ns > judged_ns && 2 * covered_ns > *self.gpu_ns.last()?;
-        is_period.then(|| Cut { anchors, usual, score: usual_ns as f64 / judged_ns as f64 })
+        let skipped = pieces().position(|(from, to)| self.piece(from, to).0 == usual)?;
+        let [first, settled, last] = [0, skipped, anchors.len() - 1].map(|at| anchors[at] as usize);
+        let (end, covered) = (self.times.len(), (last + usual.1).min(self.times.len()));
+        let gpu_ns = |from: usize, to: usize| self.gpu_ns[to] - self.gpu_ns[from];
+        let kernel_ns = |from: usize, to: usize| self.kernel_ns[to] - self.kernel_ns[from];
+
+        let is_regular = count >= FEWEST_STEPS - 1 && 2 * usual_ns > gpu_ns(settled, last);
+        let holds_the_time =
+            gpu_ns(first, covered) as f64 > LEAST_SHARE * (kernel_ns(0, first) + gpu_ns(first, end)) as f64;
+        // Loading weights repeats too, and may take longer than the kernels that follow.
+        let holds_the_kernels = 2 * usual_kernel_ns >= kernel_ns(settled, last)
+            && 2 * kernel_ns(first, covered) >= kernel_ns(first, end);
+        // One call that is repeated for a while, before many others, is a phase.
+        let is_a_phase = usual.1 == 1 && 2 * (count + 1) <= end - settled;
+        (is_regular && holds_the_time && holds_the_kernels && !is_a_phase).then(|| Cut {
+            score: usual_ns as f64 / gpu_ns(settled, last) as f64,
+            anchors,
+            usual,
+        })
     }
 
     fn steps(&self, pid: Pid) -> Option<Vec<Step>> {
@@ -105,8 +128,10 @@ impl Sequence {
             at >= length && self.piece(at, at + 1).0 == self.piece(at - length, at - length + 1).0
         };
         let tail = (last..self.times.len().min(last + length)).take_while(|at| repeats(*at)).count().max(1);
-        let mut starts: Vec<usize> =
-            anchors.iter().map(|at| (*at as usize).saturating_sub(length - tail)).collect();
+        // An anchor that another follows too soon is the same launch in some other role.
+        let whole = anchors.windows(2).filter(|pair| 2 * (pair[1] - pair[0]) as usize >= length);
+        let kept = whole.map(|pair| pair[0] as usize).chain([last]);
+        let mut starts: Vec<usize> = kept.map(|at| at.saturating_sub(length - tail)).collect();
         starts.dedup();
         let end =
             self.times.get(last + tail).copied().unwrap_or(self.end.max(self.times[last + tail - 1] + 1));
@@ -123,10 +148,14 @@ impl Sequence {
 pub fn find(layer: &Layer) -> Option<Steps> {
     let work = &layer.events.work;
     let pid = |at: &u32| layer.lanes[work[*at as usize].lane].pid;
+    let setup = Setup::of(layer);
     let mut order: Vec<u32> = (0..work.len() as u32).collect();
+    order.retain(|at| !setup.is_compiling(&work[*at as usize]));
     order.sort_by_key(|at| (pid(at), work[*at as usize].call));
     let processes = order.chunk_by(|a, b| pid(a) == pid(b));
-    let list: Vec<Step> =
-        processes.filter_map(|order| Sequence::of(layer, order).steps(pid(&order[0]))).flatten().collect();
+    let list: Vec<Step> = processes
+        .filter_map(|order| Sequence::of(layer, &setup, order).steps(pid(&order[0])))
+        .flatten()
+        .collect();
     (!list.is_empty()).then(|| Steps { region: None, region_encloses: false, list: list.into() })
 }

@@ -4,6 +4,7 @@
 //! round of them.
 
 use super::family;
+use super::setup::Setup;
 use crate::error::problem;
 use crate::model::*;
 use anyhow::Result;
@@ -123,9 +124,8 @@ pub fn repeating(layer: &Layer) -> Option<Steps> {
         .derived
         .contexts
         .inherit(None, |outer, label| outer.or(of_label[label].filter(|at| counts[*at] > 1)));
-    let mut total_ns = 0;
-    for work in &layer.events.work {
-        total_ns += work.duration;
+    let setup = Setup::of(layer);
+    for work in layer.events.work.iter().filter(|work| !setup.is_compiling(work)) {
         if let Some(at) = outermost[work.context] {
             families[at].gpu_ns += work.duration;
         }
@@ -142,9 +142,6 @@ pub fn repeating(layer: &Layer) -> Option<Steps> {
     };
     let round: Vec<&Family> =
         families.iter().filter(|family| family.gpu_ns > 0 && alternates(family)).collect();
-    if 2 * round.iter().map(|family| family.gpu_ns).sum::<Ns>() <= total_ns {
-        return None;
-    }
     let is_numbered = layer.labels.iter().filter(|(label, _)| of_label[*label] == Some(heaviest)).count() > 1;
     if is_numbered
         && families[heaviest].name != super::PROFILER_STEP
@@ -156,5 +153,7 @@ pub fn repeating(layer: &Layer) -> Option<Steps> {
     let rounds = first.calls.iter().enumerate().map(|(at, (pid, start, end))| {
         (*pid, *start, round.iter().map(|family| family.calls[at].2).fold(*end, Ns::max))
     });
-    Some(steps_of(first.name, round.len() == 1, rounds))
+    let steps = steps_of(first.name, round.len() == 1, rounds);
+    let total_ns: Ns = setup.remaining(&steps).map(|work| work.duration).sum();
+    (2 * round.iter().map(|family| family.gpu_ns).sum::<Ns>() > total_ns).then_some(steps)
 }

@@ -1,5 +1,6 @@
 //! Chooses the steps, and gives each its work.
 
+use super::setup::Setup;
 use super::{period, regions, steady};
 use crate::error::problem;
 use crate::model::*;
@@ -59,7 +60,7 @@ fn adopt(layer: &mut Layer, steps: Option<Steps>) -> bool {
     let in_steps = |work: &Work| if work.step.is_some() { work.duration } else { -work.duration };
     layer.derived.steps.as_ref().is_some_and(|steps| {
         let working = steps.list.rows().iter().filter(|step| step.gpu_ns > 0).count();
-        2 * working >= steps.list.len() && layer.events.work.iter().map(in_steps).sum::<Ns>() > 0
+        2 * working >= steps.list.len() && Setup::of(layer).remaining(steps).map(in_steps).sum::<Ns>() > 0
     })
 }
 

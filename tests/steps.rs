@@ -1,0 +1,141 @@
+//! How steps are found: from regions, or from the period of the launches.
+
+mod common;
+
+use common::{Sandbox, Trace, column, row};
+use serde_json::{Value, json};
+
+/// `count` rounds of 100 us. The first is slow and has a kernel of its own.
+fn rounds(count: u32, mut round: impl FnMut(&mut Trace, f64, u32)) -> Trace {
+    let mut trace = Trace::new();
+    trace.kernel("set_up", 0.0, 1.0, 30.0);
+    for number in 0..count {
+        let start = 100.0 + 100.0 * f64::from(number);
+        round(&mut trace, start, number);
+        trace.kernel("a", start + 2.0, start + 5.0, if number == 0 { 40.0 } else { 10.0 });
+        trace.kernel("b", start + 52.0, start + 55.0, 20.0).kernel("b", start + 54.0, start + 75.0, 20.0);
+    }
+    trace
+}
+
+fn steps(trace: &Trace, flags: &str) -> Value {
+    Sandbox::with(trace).json(&format!("stats {flags}"))["steps"].clone()
+}
+
+#[test]
+fn steps_are_the_outermost_region_that_repeats_without_its_warm_up() {
+    let mut trace = rounds(10, |trace, start, number| {
+        trace.region(&format!("ProfilerStep#{number}"), start, 90.0).region("inner", start + 50.0, 10.0);
+    });
+    trace.region("main", 0.0, 2000.0);
+    assert_eq!(
+        steps(&trace, ""),
+        json!({"region": "ProfilerStep", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000, "between_ns": 10_000})
+    );
+    assert_eq!(
+        steps(&trace, "--step inner --skip 4"),
+        json!({"region": "inner", "count": 10, "steady": 6, "gpu_ns": 40_000, "wall_ns": 10_000, "between_ns": 90_000})
+    );
+    let sandbox = Sandbox::with(&trace);
+    assert_eq!(row(&sandbox.json("kernels --steady")["kernels"], "name", "a")["total_ns"], 90_000);
+    assert_eq!(
+        [sandbox.error("stats --step absent"), sandbox.error("stats --skip 10")],
+        ["unknown_name", "no_steps"]
+    );
+}
+
+#[test]
+fn regions_that_take_turns_make_one_step() {
+    let trace = rounds(10, |trace, start, _| {
+        trace.region("forward", start, 40.0).region("backward", start + 50.0, 40.0);
+    });
+    assert_eq!(
+        steps(&trace, ""),
+        json!({"region": "forward", "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 90_000, "between_ns": 10_000})
+    );
+    assert_eq!(
+        column(&Sandbox::with(&trace).json("stats")["phases"], "name"),
+        json!(["forward", "backward"])
+    );
+}
+
+#[test]
+fn without_annotations_the_period_of_the_launches_gives_the_steps() {
+    assert_eq!(
+        steps(&rounds(10, |_, _, _| {}), ""),
+        json!({"region": null, "count": 10, "steady": 9, "gpu_ns": 50_000, "wall_ns": 100_000, "between_ns": 0})
+    );
+}
+
+#[test]
+fn what_repeats_but_holds_little_of_the_time_is_no_step() {
+    let mut trace = rounds(10, |trace, start, _| {
+        trace.region("step", start, 90.0);
+    });
+    assert_eq!(steps(trace.kernel("huge", 2000.0, 2001.0, 5000.0), ""), Value::Null);
+}
+
+#[test]
+fn loading_weights_is_no_loop_of_steps_and_does_not_hide_the_one_that_follows() {
+    for is_annotated in [false, true] {
+        let mut trace = rounds(10, |trace, start, _| {
+            is_annotated.then(|| trace.region("step", start, 90.0));
+        });
+        for start in (1..=30).map(|tensor| -1000.0 * f64::from(tensor)) {
+            trace.copy("HtoD (Pageable -> Device)", 1 << 22, start, start + 1.0, 900.0);
+            trace.kernel("cast", start + 901.0, start + 902.0, 2.0);
+        }
+        let steps = steps(&trace, "");
+        assert_eq!([&steps["count"], &steps["gpu_ns"]], [10, 50_000]);
+    }
+}
+
+#[test]
+fn kernels_that_a_compiler_tries_out_do_not_hide_the_steps() {
+    let mut trace = rounds(10, |trace, start, _| {
+        trace.region("jit_step", start, 90.0);
+    });
+    trace.region("XlaCompile:#module=jit_step#", -30_000.0, 30_000.0);
+    for start in (1..=20).map(|trial| -1000.0 * f64::from(trial)) {
+        trace.region("gemm_fusion_dot.4", start, 10.0).kernel("candidate", start + 1.0, start + 2.0, 900.0);
+    }
+    let steps = steps(&trace, "");
+    assert_eq!((&steps["region"], &steps["count"]), (&json!("jit_step"), &json!(10)));
+}
+
+/// The work of each phase, back to back: a kernel's name or "copy", how often, and how long each takes.
+fn phases(list: &[(&str, u32, f64)]) -> Trace {
+    let (mut trace, mut start) = (Trace::new(), 0.0);
+    for &(name, count, duration) in list {
+        for _ in 0..count {
+            match name {
+                "copy" => trace.copy("HtoD (Pageable -> Device)", 1 << 22, start, start + 1.0, duration),
+                _ => trace.kernel(name, start, start + 1.0, duration),
+            };
+            start += duration + 1.0;
+        }
+    }
+    trace
+}
+
+#[test]
+fn one_call_that_is_repeated_is_a_step_only_if_it_is_most_of_the_program() {
+    let copies = phases(&[("copy", 8, 5000.0), ("a", 1, 900.0), ("b", 1, 900.0), ("copy", 1, 5000.0)]);
+    let kernels = phases(&[("long", 20, 500.0), ("a", 30, 2.0), ("b", 30, 2.0)]);
+    assert_eq!([steps(&copies, ""), steps(&kernels, "")], [Value::Null, Value::Null]);
+    assert_eq!(steps(&phases(&[("a", 30, 2.0), ("long", 20, 500.0), ("copy", 1, 9.0)]), "")["count"], 20);
+}
+
+#[test]
+fn a_kernel_that_also_runs_between_two_loops_does_not_split_a_step() {
+    let step = [("a", 1, 100.0), ("b", 1, 100.0), ("c", 1, 100.0)];
+    let program = [step.repeat(40), vec![("a", 3, 1.0)], step.repeat(40)].concat();
+    assert_eq!(steps(&phases(&program), "")["count"], 80);
+}
+
+#[test]
+fn of_two_equal_loops_neither_stands_for_the_program() {
+    let program =
+        [[("a", 1, 100.0), ("b", 1, 102.0)].repeat(20), [("c", 1, 100.0), ("d", 1, 100.0)].repeat(20)];
+    assert_eq!(steps(&phases(&program.concat()), ""), Value::Null);
+}
