@@ -232,6 +232,34 @@ fn compiling_in_the_second_step_is_warm_up_and_a_stall_that_returns_is_not() {
 }
 
 #[test]
+fn pauses_that_end_with_an_upload_point_at_the_data_loader() {
+    let (mut trace, mut start) = (Trace::new(), 0.0);
+    for step in 0..21 {
+        let pause = if step % 4 == 3 { 8000.0 } else { 0.0 };
+        trace.region("step", start, 1000.0 + pause);
+        start += pause;
+        trace.copy("HtoD (Pinned -> Device)", 1 << 20, start + 1.0, start + 2.0, 100.0);
+        trace.kernel("work", start + 3.0, start + 102.0, 900.0);
+        start += 1000.0;
+    }
+    Sandbox::with(&trace)
+        .ok("stats")
+        .says("A step takes 1.00 ms.")
+        .says("so the mean is 2.90 ms.")
+        .says("the GPU waits for its next input in step")
+        .says("num_workers");
+}
+
+#[test]
+fn fp32_products_are_priced_against_the_tensor_cores() {
+    let product = |name: &str| Trace::new().region("layer", 0.0, 10.0).kernel(name, 1.0, 2.0, 1600.0).clone();
+    finds_only(&product("ampere_sgemm_128x64_tn"), "fp32_matmul", "layer", 1500);
+    for healthy in ["sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n", "my_sgemm"] {
+        assert_eq!(Sandbox::with(&product(healthy)).json("suggest")["findings"], json!([]));
+    }
+}
+
+#[test]
 fn the_summary_counts_the_time_between_steps() {
     let sandbox = Sandbox::with(&looping(10, false, |_| 3000.0));
     assert_eq!(sandbox.json("stats")["steps"]["between_ns"], 3_000_000);

@@ -10,12 +10,13 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Embedded, so that the test program alone can be taken to the machine with the card.
-const WORKLOADS: [(&str, &str); 6] = [
+const WORKLOADS: [(&str, &str); 7] = [
     ("clinic.cu", include_str!("../workloads/clinic.cu")),
     ("gate.cu", include_str!("../workloads/gate.cu")),
     ("endings.cu", include_str!("../workloads/endings.cu")),
     ("waste.cu", include_str!("../workloads/waste.cu")),
     ("train.py", include_str!("../workloads/train.py")),
+    ("starved.py", include_str!("../workloads/starved.py")),
     ("softmax_triton.py", include_str!("../workloads/softmax_triton.py")),
 ];
 
@@ -76,6 +77,7 @@ fn clinic_gives_the_counts_and_times_of_nsys() {
     };
     assert_eq!((counts(&own), &own["warnings"]), ([2379, 6, 13, 1].map(Value::from), &json!([])));
     assert_eq!(counts(&own), counts(&nsys));
+    assert_eq!([&own["steps"], &nsys["steps"]], [&Value::Null; 2]);
     println!("kernel time: ours {} ns, nsys {} ns", own["kernel_ns"], nsys["kernel_ns"]);
     assert!((number(&own["kernel_ns"]) / number(&nsys["kernel_ns"]) - 1.0).abs() < 0.02);
 }
@@ -198,6 +200,19 @@ fn jax_and_cupy_are_recorded() {
             "{name}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn nccl_s_ranges_close_and_a_data_loader_s_forked_workers_do_no_harm() {
+    let sandbox = workloads(&[]);
+    let run = sandbox.ok("collect --ops --json -- starved.py");
+    show(&sandbox, "stats");
+    let summary = run.json();
+    assert_eq!((&summary["warnings"], &summary["steps"]["count"]), (&json!([]), &json!(24)));
+    assert!(!run.stderr.contains("Leaked callback"), "{}", run.stderr);
+    assert_eq!(sandbox.json("breakdown ncclCommInitRankConfig")["launches"], 0);
+    assert!(summary["findings"][0]["message"].as_str().unwrap().contains("its next input"));
 }
 
 #[test]

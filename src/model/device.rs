@@ -70,6 +70,11 @@ impl Device {
         })
     }
 
+    /// How many times as fast as FP32 its 16-bit matrix products are rated.
+    pub fn tensor_speedup(&self) -> Option<f64> {
+        self.lanes_per_sm().and_then(|(fp32, _, tensor)| Some(tensor? / fp32))
+    }
+
     /// The ceilings that follow from the card's properties: units x 2 x clock, and the memory's rated bandwidth.
     pub fn rated(&self) -> Ceilings {
         let lanes = self.lanes_per_sm();

@@ -69,5 +69,7 @@ pub fn classify(signature: &Signature, short: &str) -> Class {
         Class::Elementwise if short.starts_with("indexed ") => false,
         _ => keywords.iter().any(|keyword| words.contains(keyword)),
     });
-    rule.map_or(Class::Other, |(class, _)| *class)
+    // CuPy names the types of an elementwise kernel's arguments after two underscores.
+    let is_ufunc = short.starts_with("cupy_") && short.contains("__");
+    rule.map_or(if is_ufunc { Class::Elementwise } else { Class::Other }, |(class, _)| *class)
 }

@@ -120,7 +120,8 @@ fn driven(arguments: &[Token]) -> Option<String> {
     }
     let words = words(arguments);
     let has = |parts: &[&str]| words.iter().any(|word| parts.iter().any(|part| word.contains(part)));
-    let functor = words.iter().find(|word| word.starts_with("Fused") || word.ends_with("Ops"));
+    let functor =
+        words.iter().find(|word| word.starts_with("Fused") && !is_plumbing(word) || word.ends_with("Ops"));
     let mut name = operation(functor.or_else(|| words.iter().rfind(|word| !is_plumbing(word)))?);
     if has(&["PointwiseOp"]) {
         name.insert_str(0, "addc");

@@ -71,6 +71,12 @@ fn short_names_say_what_the_innermost_functor_does() {
         ),
         ("void ck_tile::kentry<1, ck_tile::Rmsnorm2dFwd<float> >(int)", "Rmsnorm2dFwd", Class::Norm),
         ("permute_pooled_embs_kernel(float*)", "permute_pooled_embs_kernel", Class::Copy),
+        (
+            "void at::multi_tensor_apply_kernel<at::FusedOptimizerTensorListMetadata<4>, at::FusedAdamMathFunctor<float, 4>>(int)",
+            "foreach fused_adam_math f32",
+            Class::Foreach,
+        ),
+        ("cupy_add__float64_float64_float64", "cupy_add__float64_float64_float64", Class::Elementwise),
         ("fusion.12", "fusion.12", Class::Other),
     ] {
         let kernel = describe(name);

@@ -7,6 +7,8 @@ use crate::units::{bytes, counted, mean_count, percent, share, time};
 
 /// With less idle time than this, the GPU is the limit.
 const BUSY_PCT: f64 = 85.0;
+/// A mean step this many times the median one is worth a word, since findings are priced by the mean.
+const UNEVEN: f64 = 1.25;
 const MOST_PHASES: usize = 10;
 const MOST_CLASSES: usize = 5;
 const MOST_DEVICES: usize = 8;
@@ -77,7 +79,11 @@ impl Summary {
             _ => "and otherwise waits for the host".to_owned(),
         };
         let limit = limit.replace("communication set ", "communication sets ");
-        format!("{subject} {}. The GPU works for {} of it, {limit}.", time(wall_ns), time(busy_ns))
+        let mean = match judged.per_step && judged.total_ns() as f64 > UNEVEN * wall_ns as f64 {
+            true => format!(" Some steps take much longer, so the mean is {}.", time(judged.total_ns())),
+            false => String::new(),
+        };
+        format!("{subject} {}. The GPU works for {} of it, {limit}.{mean}", time(wall_ns), time(busy_ns))
     }
 
     fn split(&self) -> String {

@@ -3,7 +3,7 @@
 
 use super::place::{Place, Regions};
 use super::{Case, Code, Finding};
-use crate::analysis::gaps::{Cause, Gap, LONG_NS, STALL_NS};
+use crate::analysis::gaps::{Cause, Gap, LARGE_BYTES, LONG_NS, STALL_NS};
 use crate::model::*;
 use crate::units;
 
@@ -54,6 +54,8 @@ struct Gaps<'a> {
     short: Sum<'a>,
     long: Sum<'a>,
     stalls: Sum<'a>,
+    /// The part of `stalls` that ends with a large copy to the GPU.
+    before_upload_ns: Ns,
 }
 
 pub struct Idle<'a> {
@@ -78,6 +80,7 @@ impl<'a> Idle<'a> {
                 short: sum,
                 long: sum,
                 stalls: sum,
+                before_upload_ns: 0,
             }
         };
         Self {
@@ -99,7 +102,14 @@ impl<'a> Idle<'a> {
                 self.staging_ns[copy.map_or(region, |(copy, _)| self.regions.of[copy.context])] += ns;
             }
             (Cause::Dependency, _) if ns > HANDOVER_NS || gap.after.shares_call(gap.before) => {}
-            _ if ns >= STALL_NS => self.gaps[region].stalls.add(gap, gap.context),
+            _ if ns >= STALL_NS => {
+                self.gaps[region].stalls.add(gap, gap.context);
+                if let Activity::Copy { kind: CopyKind::HostToDevice, bytes: Some(LARGE_BYTES..), .. } =
+                    self.layer.activity(gap.after.variant)
+                {
+                    self.gaps[region].before_upload_ns += ns;
+                }
+            }
             (_, Some(sync)) if ns < LONG_NS || self.regions.of[sync.context] == region => {
                 let region = self.regions.of[sync.context];
                 self.gaps[region].after_sync[usize::from(ns >= LONG_NS)].add(gap, sync.context);
@@ -246,7 +256,9 @@ fn idle_gap(case: &Case, gaps: Gaps, own: &Activities) -> Option<Finding> {
         }
         _ => sum.place.suffix(),
     };
-    let message = format!("the GPU waits for the host{place}");
+    let is_input = case.judged.per_step && recurs && 2 * gaps.before_upload_ns > sum.ns;
+    let message =
+        format!("the GPU waits for {}{place}", if is_input { "its next input" } else { "the host" });
     let evidence = match sum.count {
         1 => format!("Nothing is launched for {}.", units::time(end - start)),
         count => format!(
@@ -256,6 +268,9 @@ fn idle_gap(case: &Case, gaps: Gaps, own: &Activities) -> Option<Finding> {
         ),
     };
     let fix = match own.work >= MANY * sum.count {
+        _ if is_input => {
+            "The pauses end with an upload. Prepare that data ahead of time or in parallel (in a DataLoader, more num_workers)."
+        }
         true => "Something holds the host up between launches. `dbg gpu gaps` names the work on each side.",
         false => {
             "See what the host does there (loading data, I/O, Python), and do it ahead of time or on another thread."

@@ -7,6 +7,7 @@ mod idle;
 mod kernels;
 mod leaks;
 mod place;
+mod precision;
 mod ranks;
 
 pub use counters::{Diagnosis, diagnose, from_counters};
@@ -31,7 +32,7 @@ worded_enum! {
         PageableCopy = "pageable_copy", UnderfilledGrid = "underfilled_grid", AllocChurn = "alloc_churn",
         Leak = "leak", Fusible = "fusible", ExposedComm = "exposed_comm", Straggler = "straggler",
         Uncoalesced = "uncoalesced", LowOccupancy = "low_occupancy", BankConflicts = "bank_conflicts",
-        RegisterSpill = "register_spill", ExposedCopy = "exposed_copy",
+        RegisterSpill = "register_spill", ExposedCopy = "exposed_copy", Fp32Matmul = "fp32_matmul",
     }
 }
 
@@ -136,7 +137,9 @@ pub(super) fn from_timeline(
     let pageable_ns = findings.iter().map(|finding| finding.saving_ns).sum();
     findings.extend(copies::exposed(&case, pageable_ns));
     findings.extend(idle.findings(&case));
-    for rule in [kernels::underfilled, kernels::fusible, kernels::exposed_comm, leaks::leaks] {
+    for rule in
+        [kernels::underfilled, kernels::fusible, kernels::exposed_comm, precision::fp32_matmul, leaks::leaks]
+    {
         findings.extend(rule(&case));
     }
     ranks::from_devices(&case, splits, &mut findings);

@@ -1,0 +1,48 @@
+//! `fp32_matmul`: library matrix products that leave the tensor cores idle.
+
+use super::place::Regions;
+use super::{Case, Code, Finding};
+use crate::model::*;
+use crate::units;
+
+/// How cuBLAS and CUTLASS name the FP32 products that use plain multiply-adds.
+const PLAIN_FP32: [&str; 5] =
+    ["_simt_sgemm", "volta_sgemm", "turing_sgemm", "ampere_sgemm", "_xmma_gemm_f32f32_f32f32_"];
+/// A shorter product is bound by its launch or by memory.
+const LONG_PRODUCT_NS: Ns = 20_000;
+const FIRST_WITH_TENSOR_CORES: (u32, u32) = (7, 0);
+const FIRST_WITH_TF32: (u32, u32) = (8, 0);
+
+/// One finding for the whole program, since one setting fixes them all.
+pub fn fp32_matmul(case: &Case) -> Vec<Finding> {
+    let layer = case.layer;
+    let is_plain = layer.kernels.map(|kernel| PLAIN_FP32.iter().any(|part| kernel.name.contains(part)));
+    let products = case.mask.work(layer).filter(|work| {
+        work.duration >= LONG_PRODUCT_NS
+            && layer.activity(work.variant).kernel().is_some_and(|kernel| is_plain[kernel])
+            && layer.devices[layer.device_of(work)].nvidia_capability() >= Some(FIRST_WITH_TENSOR_CORES)
+    });
+    let Some(longest) = products.clone().max_by_key(|work| work.duration) else { return Vec::new() };
+    let (count, ns) = products.fold((0, 0), |(count, ns), work| (count + 1, ns + work.duration));
+    let mut place = Regions::new(layer).place(longest.context);
+    place.offer(0, longest.context, Some((longest.start, longest.end())));
+
+    let device = &layer.devices[layer.device_of(longest)];
+    let (saving_ns, bound) = match device.tensor_speedup() {
+        Some(times) => (
+            ns - (ns as f64 / times) as Ns,
+            format!("In 16 bits this card is rated at {times:.0} times the speed."),
+        ),
+        None => (ns, "The saving is all their time, since this card's tensor rate is not known.".to_owned()),
+    };
+    let message = "matrix products run in FP32, without the tensor cores".to_owned();
+    let evidence =
+        format!("{} of {} on average. {bound}", case.count(count, "launch"), units::time(ns / count as Ns));
+    let fix = match device.nvidia_capability() >= Some(FIRST_WITH_TF32) {
+        true => {
+            "If less precision will do, use bf16 (torch.autocast) or TF32 (torch.set_float32_matmul_precision(\"high\"), CUBLAS_TF32_TENSOR_OP_MATH)."
+        }
+        false => "If less precision will do, use f16 (torch.autocast).",
+    };
+    vec![case.finding(Code::Fp32Matmul, &place, saving_ns, [message, evidence, fix.to_owned()])]
+}
