@@ -139,3 +139,30 @@ fn of_two_equal_loops_neither_stands_for_the_program() {
         [[("a", 1, 100.0), ("b", 1, 102.0)].repeat(20), [("c", 1, 100.0), ("d", 1, 100.0)].repeat(20)];
     assert_eq!(steps(&phases(&program.concat()), ""), Value::Null);
 }
+
+#[test]
+fn checkpoints_that_take_longer_than_the_steps_do_not_hide_them() {
+    let epoch = [[("a", 1, 100.0), ("b", 1, 100.0)].repeat(30), vec![("copy", 20, 2000.0)]].concat();
+    let trace = phases(&epoch.repeat(3));
+    assert_eq!(steps(&trace, "")["count"], 90);
+    let once = Sandbox::with(&phases(&epoch));
+    once.ok("stats")
+        .says("30 steps found")
+        .says("The steady steps leave out 40.0 ms of GPU work, 87% of all");
+}
+
+#[test]
+fn requests_that_threads_serve_at_once_are_no_steps() {
+    let mut trace = Trace::new();
+    for request in 0..40_u32 {
+        let start = 30.0 * f64::from(request);
+        trace.thread = 200 + u64::from(request % 4);
+        trace.region("request", start, 110.0).kernel(
+            &format!("k{}", request % 2),
+            start + 1.0,
+            start + 2.0,
+            20.0,
+        );
+    }
+    assert_eq!(steps(&trace, "")["region"], Value::Null);
+}

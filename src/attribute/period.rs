@@ -2,6 +2,7 @@
 //!
 //! Some launch happens exactly once per step. Each candidate for it cuts the sequence into pieces,
 //! and the candidate whose pieces most often hold the same launches, in any order, gives the period.
+//! Only kernels carry weight: loading weights and saving checkpoints repeat too, and can take longer.
 
 use super::setup::Setup;
 use crate::model::*;
@@ -14,7 +15,7 @@ const FEWEST_STEPS: usize = 3;
 const MOST_CANDIDATES: usize = 48;
 /// A loop that turns faster than this is a run of launches, not a series of steps.
 const SHORTEST_STEP_NS: Ns = 20_000;
-/// The share of the GPU's time that the steps must hold. At a half, noise would pick one of two equal loops.
+/// The share of the kernel time that the steps must hold. At a half, noise would pick one of two equal loops.
 const LEAST_SHARE: f64 = 0.6;
 /// Scores this close are a tie, which the shorter period wins.
 const TIE: f64 = 0.01;
@@ -22,9 +23,8 @@ const TIE: f64 = 0.01;
 /// The launch calls of one process in order. A graph's kernels are one call.
 struct Sequence {
     times: Vec<Ns>,
-    /// Running sums, one longer than `times`, so that a piece's content and times are subtractions.
+    /// Running sums, one longer than `times`, so that a piece's content and kernel time are two subtractions.
     content: Vec<u64>,
-    gpu_ns: Vec<Ns>,
     kernel_ns: Vec<Ns>,
     /// When its last work ended.
     end: Ns,
@@ -34,7 +34,7 @@ struct Cut {
     anchors: Vec<u32>,
     /// The content and the length of the usual piece.
     usual: (u64, usize),
-    /// The share of the GPU time between the anchors that is in usual pieces.
+    /// The share of the kernel time between the anchors that is in usual pieces.
     score: f64,
 }
 
@@ -46,29 +46,28 @@ impl Sequence {
             let hash = FxBuildHasher.hash_one((kernel, kind));
             (hash ^ hash >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(31)
         });
-        let mut sequence =
-            Self { times: Vec::new(), content: vec![0], gpu_ns: vec![0], kernel_ns: vec![0], end: Ns::MIN };
+        let mut sequence = Self { times: Vec::new(), content: vec![0], kernel_ns: vec![0], end: Ns::MIN };
         let work = |at: &u32| &layer.events.work[*at as usize];
         for call in order.chunk_by(|a, b| work(a).shares_call(work(b))) {
             let count = sequence.times.len();
-            let (mut content, mut gpu_ns, mut kernel_ns) =
-                (sequence.content[count], sequence.gpu_ns[count], sequence.kernel_ns[count]);
+            let (mut content, mut kernel_ns) = (sequence.content[count], sequence.kernel_ns[count]);
             for work in call.iter().map(work) {
                 content = content.wrapping_add(symbols[work.variant]);
-                gpu_ns += work.duration;
                 kernel_ns += if setup.moves_data(work) { 0 } else { work.duration };
                 sequence.end = sequence.end.max(work.end());
             }
             sequence.times.push(work(&call[0]).call);
             sequence.content.push(content);
-            sequence.gpu_ns.push(gpu_ns);
             sequence.kernel_ns.push(kernel_ns);
         }
         sequence
     }
 
     fn piece(&self, from: usize, to: usize) -> ((u64, usize), Ns) {
-        ((self.content[to].wrapping_sub(self.content[from]), to - from), self.gpu_ns[to] - self.gpu_ns[from])
+        (
+            (self.content[to].wrapping_sub(self.content[from]), to - from),
+            self.kernel_ns[to] - self.kernel_ns[from],
+        )
     }
 
     /// The positions of each symbol that repeats; of symbols with the same count, those of the earliest and the latest.
@@ -85,35 +84,25 @@ impl Sequence {
     }
 
     fn cut(&self, anchors: Vec<u32>) -> Option<Cut> {
-        let pieces = || anchors.windows(2).map(|pair| (pair[0] as usize, pair[1] as usize));
-        let mut kinds: FxHashMap<(u64, usize), (usize, Ns, Ns)> = FxHashMap::default();
-        for (from, to) in pieces() {
-            let (content, gpu_ns) = self.piece(from, to);
+        let pieces = || anchors.windows(2).map(|pair| self.piece(pair[0] as usize, pair[1] as usize));
+        let mut kinds: FxHashMap<(u64, usize), (usize, Ns)> = FxHashMap::default();
+        for (content, kernel_ns) in pieces() {
             let kind = kinds.entry(content).or_default();
-            *kind = (kind.0 + 1, kind.1 + gpu_ns, kind.2 + self.kernel_ns[to] - self.kernel_ns[from]);
+            *kind = (kind.0 + 1, kind.1 + kernel_ns);
         }
-        let (usual, (count, usual_ns, usual_kernel_ns)) =
-            kinds.into_iter().max_by_key(|(content, kind)| (*kind, *content))?;
+        let (usual, (count, usual_ns)) = kinds.into_iter().max_by_key(|(content, kind)| (*kind, *content))?;
         // Start-up lies before the first usual piece, and does not count against a candidate.
-        let skipped = pieces().position(|(from, to)| self.piece(from, to).0 == usual)?;
-        let [first, settled, last] = [0, skipped, anchors.len() - 1].map(|at| anchors[at] as usize);
-        let (end, covered) = (self.times.len(), (last + usual.1).min(self.times.len()));
-        let gpu_ns = |from: usize, to: usize| self.gpu_ns[to] - self.gpu_ns[from];
-        let kernel_ns = |from: usize, to: usize| self.kernel_ns[to] - self.kernel_ns[from];
-
-        let is_regular = count >= FEWEST_STEPS - 1 && 2 * usual_ns > gpu_ns(settled, last);
-        let holds_the_time =
-            gpu_ns(first, covered) as f64 > LEAST_SHARE * (kernel_ns(0, first) + gpu_ns(first, end)) as f64;
-        // Loading weights repeats too, and may take longer than the kernels that follow.
-        let holds_the_kernels = 2 * usual_kernel_ns >= kernel_ns(settled, last)
-            && 2 * kernel_ns(first, covered) >= kernel_ns(first, end);
+        let settled = anchors[pieces().position(|piece| piece.0 == usual)?] as usize;
+        let (last, end) = (*anchors.last()? as usize, self.times.len());
+        let judged_ns = self.piece(settled, last).1;
+        let covered_ns = self.piece(anchors[0] as usize, (last + usual.1).min(end)).1;
         // One call that is repeated for a while, before many others, is a phase.
-        let is_a_phase = usual.1 == 1 && 2 * (count + 1) <= end - settled;
-        (is_regular && holds_the_time && holds_the_kernels && !is_a_phase).then(|| Cut {
-            score: usual_ns as f64 / gpu_ns(settled, last) as f64,
-            anchors,
-            usual,
-        })
+        let is_phase = usual.1 == 1 && 2 * (count + 1) <= end - settled;
+        let is_period = count >= FEWEST_STEPS - 1
+            && 2 * usual_ns > judged_ns
+            && covered_ns as f64 > LEAST_SHARE * self.kernel_ns[end] as f64
+            && !is_phase;
+        is_period.then(|| Cut { anchors, usual, score: usual_ns as f64 / judged_ns as f64 })
     }
 
     fn steps(&self, pid: Pid) -> Option<Vec<Step>> {

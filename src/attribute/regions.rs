@@ -20,6 +20,8 @@ struct Family<'a> {
     calls: Vec<(Pid, Ns, Ns)>,
     /// The time of the work for which this is the outermost region that repeats.
     gpu_ns: Ns,
+    /// Whether most calls begin while another thread is in one, as a server's requests do. Those are no steps.
+    is_concurrent: bool,
 }
 
 impl Family<'_> {
@@ -42,12 +44,19 @@ fn families<'a>(
             })
         })
     });
+    // Per family and process, the call that ends last so far; per family, the calls that began beside that one.
+    let (mut latest, mut beside) = (FxHashMap::default(), vec![0; list.len()]);
     for range in &layer.events.ranges {
         if let Some(at) = of_label[range.label] {
-            list[at].calls.push((layer.threads[range.thread].pid, range.start, range.end));
+            let pid = layer.threads[range.thread].pid;
+            list[at].calls.push((pid, range.start, range.end));
+            let (end, thread) = latest.entry((at, pid)).or_insert((range.end, range.thread));
+            beside[at] += usize::from(range.start < *end && range.thread != *thread);
+            (*end, *thread) = (*end, *thread).max((range.end, range.thread));
         }
     }
-    for family in &mut list {
+    for (family, beside) in list.iter_mut().zip(beside) {
+        family.is_concurrent = 2 * beside > family.calls.len();
         family.calls.sort_by_key(|call| call.0);
         family.calls.dedup_by(|later, earlier| later.0 == earlier.0 && later.2 <= earlier.2);
     }
@@ -119,7 +128,8 @@ fn does_same_work(layer: &Layer, family: &Family) -> bool {
 
 pub fn repeating(layer: &Layer) -> Option<Steps> {
     let (mut families, of_label) = families(layer, |name| Some(family(name)));
-    let counts: Vec<usize> = families.iter().map(Family::per_process).collect();
+    let counts: Vec<usize> =
+        families.iter().map(|family| if family.is_concurrent { 0 } else { family.per_process() }).collect();
     let outermost = layer
         .derived
         .contexts

@@ -1,4 +1,4 @@
-//! Work that loads or compiles a program. It can outweigh a short run's steps, and does not count against them.
+//! Work that loads, compiles or saves. It can outweigh a short run's steps, and does not count against them.
 
 use crate::model::*;
 
@@ -31,8 +31,10 @@ impl<'a> Setup<'a> {
     /// The work that `steps` must hold most of.
     pub fn remaining(&self, steps: &Steps) -> impl Iterator<Item = &'a Work> {
         let first = steps.list.rows().iter().map(|step| step.start).min().unwrap_or(Ns::MIN);
-        let is_setup =
-            move |work: &Work| self.is_compiling(work) || work.call < first && self.moves_data(work);
+        let last = steps.list.rows().iter().map(|step| step.end).max().unwrap_or(Ns::MAX);
+        let is_setup = move |work: &Work| {
+            self.is_compiling(work) || !(first..last).contains(&work.call) && self.moves_data(work)
+        };
         self.layer.events.work.iter().filter(move |work| !is_setup(work))
     }
 }

@@ -33,6 +33,9 @@ pub struct Summary {
     pub steps: Option<StepSummary>,
     pub slowest_rank: Option<u32>,
     pub judged: Judged,
+    /// The summed GPU work that is judged, and that which is not: warm-up, and what lies outside the steps.
+    pub judged_work_ns: Ns,
+    pub unjudged_work_ns: Ns,
     pub phases: Vec<Phase>,
     pub findings: Listing<Finding>,
     /// Shares of the judged GPU work, largest first.
@@ -107,6 +110,8 @@ pub fn summary(inquiry: &Inquiry) -> Result<Summary> {
         steps: shown.steps.clone(),
         slowest_rank: shown.rank,
         judged: shown.judged.clone(),
+        judged_work_ns: work_ns,
+        unjudged_work_ns: data.mask.tallies(layer).map(|tally| tally.total_ns).sum::<Ns>() - work_ns,
         phases: shown.phases.clone(),
         findings: Listing::new(all_findings(inquiry, &data, &overviews)?, Some(TOP_FINDINGS)),
         classes,

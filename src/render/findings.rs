@@ -6,15 +6,14 @@ use crate::analysis::findings::{Code, Finding};
 use crate::analysis::judged::StepSummary;
 use crate::query::Listing;
 use crate::query::suggest::Suggestions;
-use crate::units::{counted, percent, time};
+use crate::units::{count, counted, percent, time};
 
 /// `15 x "step", 12 steady`
 pub fn steps_phrase(steps: &StepSummary) -> String {
+    let (all, steady) = (steps.count as u64, count(steps.steady as u64));
     match &steps.region {
-        Some(region) => format!("{} x \"{region}\", {} steady", steps.count, steps.steady),
-        None => {
-            format!("{} found in the launches, {} steady", counted(steps.count as u64, "step"), steps.steady)
-        }
+        Some(region) => format!("{} x \"{region}\", {steady} steady", count(all)),
+        None => format!("{} found in the launches, {steady} steady", counted(all, "step")),
     }
 }
 

@@ -9,6 +9,7 @@ use crate::units::{bytes, counted, mean_count, percent, share, time};
 const BUSY_PCT: f64 = 85.0;
 /// A mean step this many times the median one is worth a word, since findings are priced by the mean.
 const UNEVEN: f64 = 1.25;
+const LEAST_MARKED_PCT: f64 = 1.0;
 const MOST_PHASES: usize = 10;
 const MOST_CLASSES: usize = 5;
 const MOST_DEVICES: usize = 8;
@@ -131,7 +132,13 @@ impl Report for Summary {
         page.headline(self.answer());
         let mut phases: Vec<_> = self.phases.iter().enumerate().collect();
         phases.sort_by_key(|(_, phase)| std::cmp::Reverse(phase.gpu_ns + phase.idle_ns));
-        phases.truncate(MOST_PHASES);
+        // Libraries such as NCCL mark their own calls, in a program that may have marked nothing.
+        let marked_ns: i64 = self.phases.iter().map(|phase| phase.gpu_ns + phase.idle_ns).sum();
+        phases.truncate(if share(marked_ns, self.judged.total_ns()) < LEAST_MARKED_PCT {
+            0
+        } else {
+            MOST_PHASES
+        });
         phases.sort_by_key(|(at, _)| *at);
         let has_timeline = !self.devices.is_empty();
         page.table(
@@ -173,9 +180,9 @@ impl Report for Summary {
             .collect();
         let other_pct = 100.0 - named.iter().map(|class| class.share_pct).sum::<f64>();
         if other_pct < 50.0 {
-            let named: String =
-                named.iter().map(|class| format!("{} {}, ", class.name, percent(class.share_pct))).collect();
-            page.note(format!("GPU work: {named}other {}", percent(other_pct.max(0.0))));
+            let named = named.iter().map(|class| format!("{} {}", class.name, percent(class.share_pct)));
+            let other = (other_pct >= 0.05).then(|| format!("other {}", percent(other_pct)));
+            page.note(format!("GPU work: {}", named.chain(other).collect::<Vec<_>>().join(", ")));
         } else if !self.top_kernels.is_empty() {
             page.note(format!("GPU work: {}", shares(&self.top_kernels)));
         }
@@ -188,6 +195,13 @@ impl Report for Summary {
             bytes(self.transfer_bytes),
             counted(self.memsets, "memset")
         ));
+        if self.unjudged_work_ns > self.judged_work_ns {
+            page.note(format!(
+                "The steady steps leave out {} of GPU work, {} of all: see dbg gpu kernels, transfers and warmup.",
+                time(self.unjudged_work_ns),
+                percent(share(self.unjudged_work_ns, self.unjudged_work_ns + self.judged_work_ns))
+            ));
+        }
         if self.host_inflated {
             page.note("Recording operators slows the host down, so host and idle times are inflated.");
         }

@@ -153,7 +153,7 @@ impl<'a> Idle<'a> {
             findings.extend(frequent_sync(case, &mut gaps, &own, all_work));
             findings.extend(alloc_churn(case, &mut gaps, &own));
             findings.extend(launch_bound(case, &mut gaps, &own));
-            findings.extend(idle_gap(case, gaps, &own));
+            findings.extend(idle_gap(case, gaps, &own, all_work));
         }
         findings
     }
@@ -191,7 +191,7 @@ fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) 
             "This is the shape of .item() in a loop. Keep the values on the GPU and read them once.",
         ),
         false => (
-            format!("{subject} waits for the GPU {}", case.count(own.syncs, "time")),
+            format!("{subject} waits for the GPU in {}", case.count(own.syncs, "sync")),
             "Queue the work and wait once at the end. A stream keeps its launches in order without a sync.",
         ),
     };
@@ -211,7 +211,7 @@ fn alloc_churn(case: &Case, gaps: &mut Gaps, own: &Activities) -> Option<Finding
     }
     let message = format!("{} allocates and frees {}", sum.place.subject(), case.count(own.frees, "block"));
     let evidence = format!("The GPU idles for {} while the host is in those calls.", case.time(sum.ns));
-    let fix = "Allocate once and reuse the buffer, or take it from a pool (cudaMallocAsync).".to_owned();
+    let fix = "Allocate once and reuse the buffer, or keep it in a pool (cudaMallocAsync with a release threshold).".to_owned();
     Some(case.finding(Code::AllocChurn, &sum.place, sum.ns, [message, evidence, fix]))
 }
 
@@ -237,7 +237,7 @@ fn launch_bound(case: &Case, gaps: &mut Gaps, own: &Activities) -> Option<Findin
     Some(case.finding(Code::LaunchBound, &sum.place, sum.ns, [message, evidence, fix.to_owned()]))
 }
 
-fn idle_gap(case: &Case, gaps: Gaps, own: &Activities) -> Option<Finding> {
+fn idle_gap(case: &Case, gaps: Gaps, own: &Activities, all_work: u64) -> Option<Finding> {
     let mut sum = gaps.stalls;
     if gaps.long.count > 0 {
         sum.absorb(&gaps.long);
@@ -251,9 +251,7 @@ fn idle_gap(case: &Case, gaps: Gaps, own: &Activities) -> Option<Finding> {
         return None;
     }
     let place = match sum.place.region {
-        None if case.judged.per_step && case.layer.info.coverage.regions > 0 => {
-            " outside all regions".to_owned()
-        }
+        None if case.judged.per_step && 2 * own.work < all_work => " outside all regions".to_owned(),
         _ => sum.place.suffix(),
     };
     let is_input = case.judged.per_step && recurs && 2 * gaps.before_upload_ns > sum.ns;
