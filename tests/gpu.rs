@@ -217,6 +217,29 @@ fn nccl_s_ranges_close_and_a_data_loader_s_forked_workers_do_no_harm() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn forked_workers_and_their_threads_are_recorded_whole() {
+    let sandbox = workloads(&[]);
+    let script = "import multiprocessing, threading, torch
+def work():
+    x = torch.ones(1 << 20, device='cuda')
+    for _ in range(100): x.sin()
+    torch.cuda.synchronize()
+def in_a_thread():
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+workers = [multiprocessing.get_context('fork').Process(target=job) for job in (work, in_a_thread)]
+[worker.start() for worker in workers]
+[worker.join() for worker in workers]";
+    sandbox.write("workers.py", script);
+    for flags in ["--ops", "--with torch"] {
+        assert_eq!(collect(&sandbox, flags, "workers.py", 0)["warnings"], json!([]), "{flags}");
+        assert_eq!(sandbox.json("breakdown aten::sin")["launches"], 200, "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn ranks_under_torchrun_and_mpirun_are_labelled() {
     let sandbox = workloads(&["gate"]);
     collect(

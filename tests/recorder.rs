@@ -118,6 +118,21 @@ fn the_target_keeps_its_streams_and_json_moves_its_output_aside() {
 }
 
 #[test]
+fn a_child_that_dies_before_its_first_flush_is_reported_if_it_used_the_gpu() {
+    let after = |child: &str| {
+        let words = format!("collect --json -- sh -c 'program init {child} raise=9; program init kernel=k'");
+        warnings(&Machine::new().run(&words).exits(0).json())
+    };
+    assert_eq!([after("kernel=lost"), after("")], [json!(["cut_short"]), json!([])]);
+}
+
+#[test]
+fn a_profiler_around_collect_is_reported() {
+    let machine = Machine::new().with("CUDA_INJECTION64_PATH", "libouter.so");
+    assert_eq!(warnings(&machine.collect("", "init kernel=k", 0)), json!(["outer_profiler"]));
+}
+
+#[test]
 fn a_target_that_dies_keeps_what_it_did_and_passes_on_its_status() {
     let endings = [("raise=9", 137), ("raise=15", 143), ("raise=2", 130), ("raise=11", 139), ("_exit=0", 0)];
     std::thread::scope(|scope| {

@@ -130,6 +130,39 @@ fn ops_turns_operators_on_at_import_without_starting_cuda_and_keeps_the_users_si
 }
 
 #[test]
+fn ops_reaches_the_threads_that_a_script_starts() {
+    let script = "import threading\nthread = threading.Thread(target=print, args=['working'])\nthread.start()\nthread.join()";
+    let run = with_script("init kernel=k", script).run("collect --ops -- train.py").exits(0);
+    run.says("imported operators on, shapes True working operators off operators off");
+}
+
+#[test]
+fn torch_s_profiler_stops_on_the_thread_that_started_it() {
+    let script = "import threading\nthread = threading.Thread(target=torch.cuda.synchronize)\nthread.start()\nthread.join()\nprint('joined')";
+    with_script("", script).run("collect --with torch -- train.py").exits(0).says("profiler off joined");
+}
+
+#[test]
+fn workers_that_multiprocessing_forks_lose_nothing() {
+    let script = "import ctypes, multiprocessing
+def work():
+    torch.cuda.synchronize()
+    ctypes.CDLL('libcuda.so.1').cuInit(0)
+    cupti = ctypes.CDLL('libcupti.so.13')
+    cupti.stand_in_call(b'cudaLaunchKernel')
+    cupti.stand_in_kernel(b'k', 1000)
+for _ in range(2):
+    worker = multiprocessing.get_context('fork').Process(target=work)
+    worker.start()
+    worker.join()";
+    for flags in ["", "--with torch"] {
+        let summary =
+            with_script("", script).run(&format!("collect {flags} --json -- train.py")).exits(0).json();
+        assert_eq!((&summary["launches"], &summary["warnings"]), (&json!(2), &json!([])), "{flags}");
+    }
+}
+
+#[test]
 fn a_script_with_its_own_profiler_is_told_why_its_trace_is_empty() {
     let machine = with_script("init kernel=k", "torch.profiler.profile().start()");
     machine.run("collect -- train.py").exits(0).says("The script ran torch.profiler itself");

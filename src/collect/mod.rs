@@ -146,6 +146,11 @@ impl Collector {
                 && !is_asked_for
                 && self.hottest.as_ref().is_some_and(|hottest| !hottest.is_pytorch)
             {
+                crate::progress::announce(&format!(
+                    "run {} of {}: torch is left out, since no kernel is PyTorch's",
+                    at + 1,
+                    phases.len()
+                ));
                 continue;
             }
             if phases.len() > 1 {

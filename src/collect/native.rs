@@ -13,6 +13,8 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
+const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum ProfilerApi {
     /// If the program calls them, keep only what lies between them
@@ -37,7 +39,7 @@ pub fn record(job: &Job) -> Result<Run> {
     let cupti = Library::Cupti.load(Some(&job.target.program), Some(driver.cuda_major()))?;
     let mut command = job.command(Vec::new());
     command
-        .env("CUDA_INJECTION64_PATH", job.workspace.recorder())
+        .env(CUDA_INJECTION, job.workspace.recorder())
         .env("NVTX_INJECTION64_PATH", job.workspace.recorder());
     command.env(format::SPOOL_VARIABLE, job.folder).env(format::CUPTI_VARIABLE, &cupti.path);
     python::install(if job.plan.ops { Hook::Operators } else { Hook::Watch }, job, &mut command)?;
@@ -107,6 +109,13 @@ fn layers(job: &Job, info: LayerInfo, exit: Exit) -> Result<Vec<Layer>> {
         Some(Warning::new("rank_missing", format!("Rank {}: {error}", (*rank)?)))
     });
     first.info.warnings.extend(ranks_without.chain(python::notes(job)?));
+    if std::env::var_os(CUDA_INJECTION).is_some_and(|path| !path.is_empty()) {
+        let message = format!(
+            "{CUDA_INJECTION} was already set, as it is under nsys and ncu. That tool saw nothing of the target, \
+             and may have taken its NVTX ranges. Run one profiler at a time."
+        );
+        first.info.warnings.push(Warning::new("outer_profiler", message));
+    }
     if job.plan.ops && first.info.coverage.operators == 0 {
         let message =
             "--ops found no PyTorch operators. It needs a Python that reads PYTHONPATH (not -I, -E or -S).";

@@ -17,7 +17,7 @@ import sys
 TYPE_CHECKING = False  # Importing typing would slow down the start of every Python process.
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, NoReturn
 
 MODE = os.environ.get("DBG_GPU_HOOK", "")
 FOLDER = os.environ.get("DBG_GPU_HOOK_FOLDER", "")
@@ -45,10 +45,39 @@ def output_stem() -> str:
     return os.path.join(FOLDER, f"{rank}-{os.getpid()}")
 
 
+exit_actions: list[Callable[[], object]] = []
+plain_exit = os._exit
+
+
+def run_exit_actions() -> None:
+    while exit_actions:
+        guarded(exit_actions.pop())
+
+
 def at_own_exit(action: Callable[[], object]) -> None:
-    """Runs also after an exception or sys.exit, but not in a forked child."""
-    pid = os.getpid()
-    atexit.register(lambda: guarded(action) if os.getpid() == pid else None)
+    """Runs also after an exception or sys.exit. A forked child runs only those that it added itself."""
+    exit_actions.append(action)
+    atexit.register(run_exit_actions)
+
+
+def finish_recording() -> None:
+    suffix = f"-{os.getpid()}.spool"
+    if os.path.isdir(FOLDER) and any(name.endswith(suffix) for name in os.listdir(FOLDER)):
+        importlib.import_module("ctypes").CDLL(os.environ["CUDA_INJECTION64_PATH"]).dbg_gpu_finish()
+
+
+def exit_worker(status: int) -> NoReturn:
+    """The workers that multiprocessing forks all leave through os._exit, which would lose their last work."""
+    try:
+        run_exit_actions()
+        guarded(finish_recording)
+    finally:
+        plain_exit(status)
+
+
+def become_worker() -> None:
+    exit_actions.clear()
+    os._exit = exit_worker
 
 
 def before_call(owner: Any, name: str, action: Callable[[Any], None]) -> None:
@@ -82,37 +111,64 @@ def watch(torch: Any) -> None:
     before_own_profiler(torch, explain_empty_trace)
 
 
+def nvtx_settings(torch: Any) -> list[Any]:
+    """What emit_nvtx passes to _enable_profiler in this version of torch. Its sync would start CUDA, and is left out."""
+    profilers = torch.autograd.profiler
+    settings: list[Any] = []
+    originals = torch.cuda.synchronize, profilers._enable_profiler
+    torch.cuda.synchronize, profilers._enable_profiler = lambda *_: None, lambda *given: settings.extend(given)
+    try:
+        profilers.emit_nvtx(record_shapes=True).__enter__()
+    finally:
+        torch.cuda.synchronize, profilers._enable_profiler = originals
+    return settings
+
+
+def around_new_threads(start: Callable[[], object], stop: Callable[[], object]) -> None:
+    thread = importlib.import_module("threading").Thread
+    original = thread._bootstrap_inner
+
+    def wrapper(self: Any) -> None:
+        guarded(start)
+        try:
+            original(self)
+        finally:
+            guarded(stop)
+
+    thread._bootstrap_inner = wrapper
+
+
 def emit_operators(torch: Any) -> None:
-    """One NVTX range per operator, with its input shapes."""
+    """One NVTX range per operator, with its input shapes. torch keeps this setting per thread."""
     if not torch.backends.cuda.is_built():
         return
-    emitters = [torch.autograd.profiler.emit_nvtx(record_shapes=True)]
+    profilers, settings = torch.autograd.profiler, nvtx_settings(torch)
+    thread = importlib.import_module("threading").local()
 
-    def without_cuda(action: Callable[[], object]) -> None:
-        # Entering and leaving would synchronise, which starts CUDA.
-        synchronize, torch.cuda.synchronize = torch.cuda.synchronize, lambda *_: None
-        try:
-            action()
-        finally:
-            torch.cuda.synchronize = synchronize
+    def start() -> None:
+        profilers._enable_profiler(*settings)
+        thread.is_emitting = True
 
-    def finish() -> None:
-        if emitters:
-            without_cuda(lambda: emitters.pop().__exit__(None, None, None))
+    def stop() -> bool:
+        was_emitting: bool = vars(thread).pop("is_emitting", False)
+        if was_emitting:
+            profilers._disable_profiler()
+        return was_emitting
 
     def give_way(wants_cupti: bool) -> None:
         explain_empty_trace(wants_cupti)
-        if emitters:
-            finish()
+        if stop():
             note("operators_cut_short", "Operator names end where the script started its own profiler.")
 
-    without_cuda(emitters[0].__enter__)
-    at_own_exit(finish)  # Or torch warns of a leaked callback.
+    start()
+    at_own_exit(stop)  # Or torch warns of a leaked callback.
+    around_new_threads(start, stop)
     before_own_profiler(torch, give_way)
 
 
 def run_torch_profiler(torch: Any) -> None:
     running: list[Any] = []
+    thread = importlib.import_module("threading").local()
 
     def finish() -> None:
         if running:
@@ -127,10 +183,19 @@ def run_torch_profiler(torch: Any) -> None:
 
     def start() -> None:
         profiler = torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True)
+        warnings = importlib.import_module("warnings")
+        warnings.filterwarnings("ignore", ".*Profiler clears events at the end of each cycle")  # There is only one.
         profiler.start()
         running.append(profiler)
+        thread.has_started_it = True
         at_own_exit(finish)
 
+    def finish_with_thread() -> None:
+        """Only the thread that started the profiler can stop it."""
+        if getattr(thread, "has_started_it", False):
+            finish()
+
+    around_new_threads(lambda: None, finish_with_thread)
     before_own_profiler(torch, give_way)
     torch.cuda._lazy_call(lambda: guarded(start))
 
@@ -190,4 +255,5 @@ def run_shadowed_sitecustomize() -> None:
 if MODE in HOOKS:
     finder: Any = TorchFinder()
     sys.meta_path.insert(0, finder)
+    os.register_at_fork(after_in_child=become_worker)
 run_shadowed_sitecustomize()

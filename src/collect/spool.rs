@@ -88,6 +88,7 @@ struct Process<'a> {
     open_ranges: FxHashMap<(u64, u64), Vec<OpenRange>>,
     /// The last of `STARTED`, `EXITING` and `COMPLETE`.
     stage: u8,
+    has_context: bool,
 }
 
 fn cupti_failure(what: &str, status: u64) -> anyhow::Error {
@@ -236,6 +237,7 @@ impl Process<'_> {
             tag::API_NAME => drop(self.apis.insert(first, self.builder.host.api(record.text)?)),
             tag::MEMORY => self.memory(record),
             tag::DEVICE => self.device(record),
+            tag::CONTEXT => self.has_context = true,
             tag::DROPPED => self.losses.dropped += first,
             tag::FAILED => {
                 self.losses.failure = Some(cupti_failure(&String::from_utf8_lossy(record.text), first))
@@ -274,6 +276,7 @@ pub fn read(
             variants: FxHashMap::default(),
             open_ranges: FxHashMap::default(),
             stage: 0,
+            has_context: false,
         };
         spool.for_each(progress, |record| process.read(record)).context("the recording is damaged")?;
         for (label, thread, start) in std::mem::take(&mut process.open_ranges).into_values().flatten() {
@@ -281,8 +284,8 @@ pub fn read(
         }
         match spool.header[header::WRITE_ERROR] {
             0 => {
-                process.losses.cut_short +=
-                    u64::from(process.stage != tag::COMPLETE && !process.variants.is_empty())
+                let used_the_gpu = process.has_context || !process.variants.is_empty();
+                process.losses.cut_short += u64::from(used_the_gpu && process.stage != tag::COMPLETE);
             }
             number => {
                 let error = std::io::Error::from_raw_os_error(number as i32);

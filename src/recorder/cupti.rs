@@ -19,6 +19,8 @@ pub mod kind {
 
 pub const DRIVER_DOMAIN: u32 = 1;
 pub const RUNTIME_DOMAIN: u32 = 2;
+pub const RESOURCE_DOMAIN: u32 = 3;
+const CONTEXT_CREATED: u32 = 1;
 pub const PROFILER_START: u32 = 308;
 pub const PROFILER_STOP: u32 = 309;
 const SYSTEM_THREAD_IDS: u32 = 1;
@@ -117,6 +119,7 @@ impl Cupti {
             for call in [PROFILER_START, PROFILER_STOP].into_iter().filter(|_| follows_profiler_api) {
                 enable_callback(1, subscriber, DRIVER_DOMAIN, call);
             }
+            enable_callback(1, subscriber, RESOURCE_DOMAIN, CONTEXT_CREATED);
             get_version(&mut version);
             checked("cuptiSetThreadIdType", set_thread_ids(SYSTEM_THREAD_IDS))?;
             set_attribute(BUFFERS_ARE_ZEROED, &mut 1, &mut 1);

@@ -63,6 +63,8 @@ pub mod tag {
     pub const EXITING: u8 = 16;
     /// Nothing is missing.
     pub const COMPLETE: u8 = 17;
+    /// A CUDA context was made, so from here on there may be work to lose.
+    pub const CONTEXT: u8 = 18;
 }
 
 /// The most numbers in a record.

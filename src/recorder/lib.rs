@@ -29,6 +29,12 @@ pub extern "C" fn InitializeInjection() -> c_int {
     1
 }
 
+/// Called by the Python hook before a forked worker leaves through `os._exit`, which runs no exit handlers.
+#[unsafe(no_mangle)]
+pub extern "C" fn dbg_gpu_finish() {
+    recorder::on_exit();
+}
+
 /// Called by each copy of NVTX in the target at its first use, through `NVTX_INJECTION64_PATH`.
 ///
 /// # Safety

@@ -162,7 +162,7 @@ impl Recorder {
         if self.cupti.get().is_some() {
             return;
         }
-        let attached = Cupti::attach(on_profiler_call, on_request, on_complete, !profiler_api_is("ignore"));
+        let attached = Cupti::attach(on_call, on_request, on_complete, !profiler_api_is("ignore"));
         let attached = attached.map_err(|failure| self.fail(failure));
         let Some(cupti) = self.cupti.get_or_init(|| attached.ok()) else { return };
         self.write(tag::STARTED, &[cupti.version.into()], cupti.path.as_bytes());
@@ -200,7 +200,7 @@ extern "C" fn forget_parent() {
     RECORDER.store(std::ptr::null_mut(), Ordering::Release);
 }
 
-extern "C" fn on_exit() {
+pub extern "C" fn on_exit() {
     guarded((), || {
         let recorder = Recorder::existing()?;
         let cupti = recorder.cupti()?;
@@ -215,9 +215,12 @@ extern "C" fn on_exit() {
     });
 }
 
-/// cudaProfilerStart and cudaProfilerStop. It runs at their entry and their exit, to the same effect.
-unsafe extern "C" fn on_profiler_call(_: *mut c_void, domain: u32, call: u32, _: *const c_void) {
+/// A new context, or cudaProfilerStart and cudaProfilerStop: at their entry and their exit, to the same effect.
+unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, call: u32, _: *const c_void) {
     guarded((), || {
+        if domain == cupti::RESOURCE_DOMAIN {
+            Recorder::existing()?.write(tag::CONTEXT, &[], b"");
+        }
         let recorder = Recorder::existing().filter(|_| domain == cupti::DRIVER_DOMAIN)?;
         let mut window = locked(&recorder.window);
         window.is_wanted = call == cupti::PROFILER_START;

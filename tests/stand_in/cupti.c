@@ -58,7 +58,7 @@ int cuptiSubscribe(void **subscriber, void (*callback)(void *, uint32_t, uint32_
     return 0;
 }
 
-int cuptiEnableCallback(uint32_t on, void *subscriber, uint32_t domain, uint32_t id) { (void)subscriber; callbacks[id] = on && domain == 1; return 0; }
+int cuptiEnableCallback(uint32_t on, void *subscriber, uint32_t domain, uint32_t id) { (void)subscriber; callbacks[id] = on && domain == (id == 1 ? 3 : 1); return 0; }
 int cuptiGetVersion(uint32_t *version) { *version = 130001; return 0; }
 int cuptiSetThreadIdType(uint32_t type) { has_real_thread_ids = type == 1; return 0; }
 int cuptiActivitySetAttribute(uint32_t attribute, size_t *bytes, void *value) { (void)attribute, (void)bytes, (void)value; return 0; }
@@ -116,6 +116,7 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *co
 void stand_in_call(const char *name) {
     uint8_t record[RECORD] = {0};
     uint32_t id = 1;
+    if (!correlation && callbacks[1]) on_call(NULL, 3, 1, NULL); /* The first call makes a context. */
     while (strncmp(calls[id], name, strlen(name)) != 0) id++;
     PUT(uint32_t, 4, id); PUT(uint64_t, 8, now()); PUT(uint64_t, 16, now());
     PUT(uint32_t, 28, has_real_thread_ids ? syscall(SYS_gettid) : 1); PUT(uint32_t, 32, ++correlation);

@@ -19,11 +19,7 @@ class emit_nvtx:
 
     def __enter__(self):
         cuda.synchronize()
-        print(f"operators on, shapes {self.record_shapes}")
-
-    def __exit__(self, *_):
-        cuda.synchronize()
-        print("operators off")
+        profiler._enable_profiler(f"shapes {self.record_shapes}")
 
 
 class profile:
@@ -45,5 +41,10 @@ class profile:
 
 cuda = SimpleNamespace(synchronize=start_cuda, _lazy_call=waiting.append)
 backends = SimpleNamespace(cuda=SimpleNamespace(is_built=lambda: True))
-profiler = SimpleNamespace(profile=profile, emit_nvtx=emit_nvtx)
+profiler = SimpleNamespace(
+    profile=profile,
+    emit_nvtx=emit_nvtx,
+    _enable_profiler=lambda settings: print(f"operators on, {settings}"),
+    _disable_profiler=lambda: print("operators off"),
+)
 autograd = SimpleNamespace(profiler=profiler)
