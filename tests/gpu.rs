@@ -240,6 +240,26 @@ workers = [multiprocessing.get_context('fork').Process(target=job) for job in (w
 
 #[test]
 #[ignore = "needs a GPU"]
+fn shapes_that_torch_cannot_record_leave_the_program_s_ranges_whole() {
+    let sandbox = workloads(&[]);
+    let script = "import torch
+compiled = torch.compile(lambda x: x.sin(), backend='aot_eager', dynamic=True)
+nested = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], device='cuda')
+for size in range(2, 8):
+    with torch.cuda.nvtx.range('step'):
+        nested + nested
+        compiled(torch.ones(size, device='cuda')).cos()
+torch.cuda.synchronize()";
+    sandbox.write("nested.py", script);
+    for (flags, warnings) in [("--ops", json!(["unbalanced_ranges"])), ("--ops --no-shapes", json!([]))] {
+        assert_eq!(column(&collect(&sandbox, flags, "nested.py", 0)["warnings"], "code"), warnings);
+        assert_eq!(sandbox.json("breakdown aten::cos --region step")["launches"], 6);
+        assert_eq!(sandbox.json("breakdown aten::sin")["launches"], 6);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn ranks_under_torchrun_and_mpirun_are_labelled() {
     let sandbox = workloads(&["gate"]);
     collect(

@@ -127,6 +127,34 @@ fn a_child_that_dies_before_its_first_flush_is_reported_if_it_used_the_gpu() {
 }
 
 #[test]
+fn a_child_that_outlives_the_command_is_reported() {
+    let machine = Machine::new();
+    let script = "program init kernel=k sleep=400 say=ready sleep=20000 >log 2>&1 & echo $! >pid; until grep -q ready log; do sleep 0.1; done";
+    let summary =
+        machine.run(&format!("collect --json -- sh -c '{script}; program init kernel=k'")).exits(0).json();
+    let pid = std::fs::read_to_string(machine.sandbox.path("pid")).unwrap();
+    assert!(
+        std::process::Command::new("sh").args(["-c", &format!("kill {pid}")]).status().unwrap().success()
+    );
+    assert_eq!(warnings(&summary), json!(["still_running"]));
+}
+
+#[test]
+fn a_target_that_runs_out_of_descriptors_for_a_while_loses_nothing() {
+    let summary =
+        Machine::new().collect("", "init kernel=k open-all kernel=k sleep=400 close-all kernel=k", 0);
+    assert_eq!((&summary["launches"], warnings(&summary)), (&json!(3), json!([])));
+}
+
+#[test]
+fn a_pop_without_a_push_is_reported() {
+    assert_eq!(
+        warnings(&Machine::new().collect("", "init push=a kernel=k pop pop", 0)),
+        json!(["unbalanced_ranges"])
+    );
+}
+
+#[test]
 fn a_profiler_around_collect_is_reported() {
     let machine = Machine::new().with("CUDA_INJECTION64_PATH", "libouter.so");
     assert_eq!(warnings(&machine.collect("", "init kernel=k", 0)), json!(["outer_profiler"]));

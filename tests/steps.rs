@@ -123,7 +123,7 @@ fn one_call_that_is_repeated_is_a_step_only_if_it_is_most_of_the_program() {
     let copies = phases(&[("copy", 8, 5000.0), ("a", 1, 900.0), ("b", 1, 900.0), ("copy", 1, 5000.0)]);
     let kernels = phases(&[("long", 20, 500.0), ("a", 30, 2.0), ("b", 30, 2.0)]);
     assert_eq!([steps(&copies, ""), steps(&kernels, "")], [Value::Null, Value::Null]);
-    assert_eq!(steps(&phases(&[("a", 30, 2.0), ("long", 20, 500.0), ("copy", 1, 9.0)]), "")["count"], 20);
+    assert_eq!(steps(&phases(&[("a", 30, 2.0), ("long", 20, 500.0), ("copy", 60, 9.0)]), "")["count"], 20);
 }
 
 #[test]

@@ -130,6 +130,14 @@ fn ops_turns_operators_on_at_import_without_starting_cuda_and_keeps_the_users_si
 }
 
 #[test]
+fn ops_can_leave_the_shapes_out() {
+    with_script("init kernel=k", "")
+        .run("collect --ops --no-shapes -- train.py")
+        .exits(0)
+        .says("shapes False");
+}
+
+#[test]
 fn ops_reaches_the_threads_that_a_script_starts() {
     let script = "import threading\nthread = threading.Thread(target=print, args=['working'])\nthread.start()\nthread.join()";
     let run = with_script("init kernel=k", script).run("collect --ops -- train.py").exits(0);

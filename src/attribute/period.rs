@@ -96,8 +96,9 @@ impl Sequence {
         let (last, end) = (*anchors.last()? as usize, self.times.len());
         let judged_ns = self.piece(settled, last).1;
         let covered_ns = self.piece(anchors[0] as usize, (last + usual.1).min(end)).1;
-        // One call that is repeated for a while, before many others, is a phase.
-        let is_phase = usual.1 == 1 && 2 * (count + 1) <= end - settled;
+        // One launch that is repeated for a while, before many others, is a phase.
+        let launches = || self.kernel_ns[settled..].windows(2).filter(|sums| sums[1] > sums[0]).count();
+        let is_phase = usual.1 == 1 && 2 * (count + 1) <= launches();
         let is_period = count >= FEWEST_STEPS - 1
             && 2 * usual_ns > judged_ns
             && covered_ns as f64 > LEAST_SHARE * self.kernel_ns[end] as f64

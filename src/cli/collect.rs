@@ -28,6 +28,9 @@ pub struct Collect {
     /// Also record PyTorch operators and their shapes, in the same run (slows the host down)
     #[arg(long)]
     ops: bool,
+    /// Leave the shapes out of --ops: cheaper, and safe with nested tensors
+    #[arg(long, requires = "ops")]
+    no_shapes: bool,
     /// Up to three runs: the timeline, PyTorch's operators and stacks, and ncu's counters
     #[arg(long)]
     deep: bool,
@@ -85,6 +88,7 @@ impl Collect {
         let plan = Plan {
             repeat: self.repeat,
             ops: self.ops,
+            omits_shapes: self.no_shapes,
             deep: self.deep,
             with: self.with,
             window: Window { delay: self.delay, duration: self.duration, profiler_api: self.profiler_api },

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 pub const OPEN_COUNTERS: &str = "Run as root (in a container, with CAP_SYS_ADMIN), or have the driver loaded with NVreg_RestrictProfilingToAdminUsers=0.";
 /// Finds a package without importing it, which would take seconds.
 const PACKAGE_SCRIPT: &str = "import sys, importlib.util as u, importlib.metadata as m
-n = sys.argv[1]; print(u.find_spec(n).submodule_search_locations[0])
+n = sys.argv[1]; print(u.find_spec(n).origin.rpartition('/')[0])
 print(next((d.version for d in m.distributions() if (d.metadata['Name'] or '').lower() in (n, 'pytorch-' + n)), ''))";
 
 #[derive(Serialize)]

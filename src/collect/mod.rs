@@ -35,6 +35,7 @@ use workspace::Workspace;
 pub struct Plan {
     pub repeat: u32,
     pub ops: bool,
+    pub omits_shapes: bool,
     pub deep: bool,
     pub with: Vec<Profiler>,
     pub window: Window,

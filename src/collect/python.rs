@@ -1,4 +1,4 @@
-//! Our side of the hook in sitecustomize.py, which every Python process of the target imports.
+//! Our side of the hook in dbg_gpu_hook.py, which every Python process of the target imports.
 
 use super::process::Job;
 use crate::model::Warning;
@@ -17,6 +17,7 @@ pub enum Hook {
 pub fn install(hook: Hook, job: &Job, command: &mut Command) -> Result<()> {
     let mode = match hook {
         Hook::Watch => "watch",
+        Hook::Operators if job.plan.omits_shapes => "ops without shapes",
         Hook::Operators => "ops",
         Hook::TorchProfiler => "torch",
         Hook::Proton => "proton",

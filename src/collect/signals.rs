@@ -45,6 +45,8 @@ impl Relay {
             }
             (signal, before)
         };
+        // SAFETY: this sets no handler. Were SIGCHLD ignored, the target's status would be thrown away.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         Self(SIGNALS.map(install).into())
     }
 

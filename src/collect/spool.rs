@@ -1,6 +1,7 @@
 //! Reads the recorder's spool files into a layer.
 
 use super::format::{MOST_FIELDS, Record, header, tag, take_record};
+use super::workspace::RECORDER_FILE;
 use crate::error::problem;
 use crate::import::builder::{Api, Builder, MemoryChange, copy_kind};
 use crate::model::*;
@@ -24,6 +25,8 @@ const COMMON: usize = 5;
 pub struct Spool {
     path: std::path::PathBuf,
     header: [u64; header::WORDS],
+    /// Whether its process outlived the command.
+    is_live: bool,
 }
 
 impl Spool {
@@ -38,7 +41,9 @@ impl Spool {
             }
             Err(error) => return Err(error.into()),
         }
-        Ok(Self { path: path.to_owned(), header })
+        let maps = std::fs::read(format!("/proc/{}/maps", header[header::PID]));
+        let is_live = maps.is_ok_and(|maps| memchr::memmem::find(&maps, RECORDER_FILE.as_bytes()).is_some());
+        Ok(Self { path: path.to_owned(), header, is_live })
     }
 
     pub fn rank(&self) -> Option<u32> {
@@ -67,6 +72,8 @@ struct Losses {
     dropped: u64,
     unfinished: u64,
     cut_short: u64,
+    still_running: u64,
+    stray_pops: u64,
     failure: Option<anyhow::Error>,
 }
 
@@ -237,6 +244,7 @@ impl Process<'_> {
             tag::API_NAME => drop(self.apis.insert(first, self.builder.host.api(record.text)?)),
             tag::MEMORY => self.memory(record),
             tag::DEVICE => self.device(record),
+            tag::STRAY_POP => self.losses.stray_pops += 1,
             tag::CONTEXT => self.has_context = true,
             tag::DROPPED => self.losses.dropped += first,
             tag::FAILED => {
@@ -283,10 +291,9 @@ pub fn read(
             process.builder.host.range(label, thread, process.time(start), None);
         }
         match spool.header[header::WRITE_ERROR] {
-            0 => {
-                let used_the_gpu = process.has_context || !process.variants.is_empty();
-                process.losses.cut_short += u64::from(used_the_gpu && process.stage != tag::COMPLETE);
-            }
+            0 if process.stage == tag::COMPLETE || !process.has_context && process.variants.is_empty() => {}
+            0 if spool.is_live => process.losses.still_running += 1,
+            0 => process.losses.cut_short += 1,
             number => {
                 let error = std::io::Error::from_raw_os_error(number as i32);
                 let message = format!(
@@ -310,12 +317,22 @@ pub fn read(
         "unfinished_work",
         format!("{unfinished} had not finished when the target exited, and cannot be timed."),
     );
+    let running = counted(losses.still_running, "process");
+    let message = format!(
+        "{running} outlived the command, and the rest of that work is missing. Make the command wait for its children."
+    );
+    warn(losses.still_running, "still_running", message);
+    let message = format!(
+        "{} found no open NVTX range, so some ranges may end too early. With --ops, nested tensors cause this: add --no-shapes.",
+        counted(losses.stray_pops, "pop")
+    );
+    warn(losses.stray_pops, "unbalanced_ranges", message);
     let processes = counted(losses.cut_short, "process");
     warn(
         losses.cut_short,
         "cut_short",
         format!(
-            "{processes} ended without a normal exit (a signal, a crash, os._exit), so up to the last half second is missing."
+            "{processes} ended without a normal exit (a signal, a crash, os._exit, Pool.terminate), so up to the last half second is missing."
         ),
     );
     Ok(losses.failure)

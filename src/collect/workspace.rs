@@ -4,8 +4,12 @@ use crate::scratch::Scratch;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
+pub const RECORDER_FILE: &str = "libdbg_gpu_recorder.so";
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/recorder.so"));
-const PYTHON_HOOK: &str = include_str!("sitecustomize.py");
+const PYTHON_FILES: [(&str, &str); 2] = [
+    ("sitecustomize.py", include_str!("sitecustomize.py")),
+    ("dbg_gpu_hook.py", include_str!("dbg_gpu_hook.py")),
+];
 
 pub struct Workspace(Scratch);
 
@@ -22,12 +26,16 @@ fn allows_execution(folder: &Path) -> bool {
 
 impl Workspace {
     pub fn new(fallback: impl FnOnce() -> Result<Scratch>) -> Result<Self> {
-        let workspace =
-            Self(if allows_execution(&std::env::temp_dir()) { Scratch::temporary()? } else { fallback()? });
+        let folder = std::env::temp_dir();
+        // PYTHONPATH cannot hold a colon.
+        let is_usable = allows_execution(&folder) && std::env::join_paths([&folder]).is_ok();
+        let workspace = Self(if is_usable { Scratch::temporary()? } else { fallback()? });
         let write = || {
             std::fs::write(workspace.recorder(), RECORDER)?;
             std::fs::create_dir(workspace.python_path())?;
-            std::fs::write(workspace.python_path().join("sitecustomize.py"), PYTHON_HOOK)
+            PYTHON_FILES
+                .iter()
+                .try_for_each(|(name, text)| std::fs::write(workspace.python_path().join(name), text))
         };
         write().with_context(|| format!("cannot write in {}", workspace.path().display()))?;
         Ok(workspace)
@@ -38,7 +46,7 @@ impl Workspace {
     }
 
     pub fn recorder(&self) -> PathBuf {
-        self.path().join("libdbg_gpu_recorder.so")
+        self.path().join(RECORDER_FILE)
     }
 
     pub fn python_path(&self) -> PathBuf {

@@ -65,6 +65,8 @@ pub mod tag {
     pub const COMPLETE: u8 = 17;
     /// A CUDA context was made, so from here on there may be work to lose.
     pub const CONTEXT: u8 = 18;
+    /// As `POP`, with no range open.
+    pub const STRAY_POP: u8 = 19;
 }
 
 /// The most numbers in a record.

@@ -3,7 +3,7 @@
 
 use crate::format::tag;
 use crate::guarded;
-use crate::os::c_text;
+use crate::os::{c_text, is_in_library};
 use crate::recorder::Recorder;
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -48,6 +48,10 @@ const CALLBACKS_TABLE: u32 = 1;
 const CORE_MODULE: u32 = 1;
 const DOMAIN_MODULE: u32 = 5;
 const PAYLOAD_EXTENSION: u16 = 2;
+/// PyTorch's operators get a stack of their own. Where it fails to record an operator's shapes it pops without
+/// having pushed, which must not close the program's ranges. A real domain is 0 or an address.
+const OPERATOR_DOMAIN: u64 = 1;
+const OPERATOR_LIBRARY: &[u8] = b"/libtorch_cuda.so";
 /// Set in the id of a range whose start was not recorded.
 const UNRECORDED: u64 = 1 << 63;
 
@@ -126,7 +130,10 @@ extern "C" fn domain_pop(domain: u64) -> c_int {
             let stack = open.get_mut(&domain)?;
             Some((stack.pop()?, stack.len() as c_int))
         });
-        let (was_recorded, depth) = popped.ok()??;
+        let Some((was_recorded, depth)) = popped.ok()? else {
+            Recorder::get().filter(|recorder| recorder.is_recording())?.mark(tag::STRAY_POP, domain, b"");
+            return None;
+        };
         if was_recorded {
             Recorder::get()?.mark(tag::POP, domain, b"");
         }
@@ -152,13 +159,13 @@ extern "C" fn end(id: u64) {
     });
 }
 
-unsafe extern "C" fn push<N: Name>(name: N) -> c_int {
-    // SAFETY: the same call, in the default domain.
-    unsafe { domain_push(0, name) }
+unsafe extern "C" fn push<const DOMAIN: u64, N: Name>(name: N) -> c_int {
+    // SAFETY: the same call, in what stands for the default domain.
+    unsafe { domain_push(DOMAIN, name) }
 }
 
-extern "C" fn pop() -> c_int {
-    domain_pop(0)
+extern "C" fn pop<const DOMAIN: u64>() -> c_int {
+    domain_pop(DOMAIN)
 }
 
 unsafe extern "C" fn domain_start<N: Name>(_domain: u64, name: N) -> u64 {
@@ -209,10 +216,25 @@ macro_rules! by_id {
 /// # Safety
 /// `export_table` must be NVTX's `GetExportTable`.
 pub unsafe fn attach(export_table: GetExportTable) -> Option<()> {
+    // SAFETY: the caller's promise is passed on.
+    unsafe {
+        match is_in_library(export_table as *const c_void, OPERATOR_LIBRARY) {
+            true => attach_with::<OPERATOR_DOMAIN>(export_table),
+            false => attach_with::<0>(export_table),
+        }
+    }
+}
+
+/// # Safety
+/// As for `attach`.
+unsafe fn attach_with<const DOMAIN: u64>(export_table: GetExportTable) -> Option<()> {
     type Narrow = *const c_char;
     type Wide = *const u32;
     type Full = *const Attributes;
-    let core = by_id![4 => start::<Full>, 5 => start::<Narrow>, 6 => start::<Wide>, 7 => end, 8 => push::<Full>, 9 => push::<Narrow>, 10 => push::<Wide>, 11 => pop];
+    let core = by_id![
+        4 => start::<Full>, 5 => start::<Narrow>, 6 => start::<Wide>, 7 => end,
+        8 => push::<DOMAIN, Full>, 9 => push::<DOMAIN, Narrow>, 10 => push::<DOMAIN, Wide>, 11 => pop::<DOMAIN>
+    ];
     let domains = by_id![
         2 => domain_start::<Full>, 3 => domain_end, 4 => domain_push::<Full>, 5 => domain_pop, 10 => register::<Narrow>,
         11 => register::<Wide>, 12 => create_domain::<Narrow>, 13 => create_domain::<Wide>

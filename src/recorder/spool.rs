@@ -4,59 +4,72 @@
 use crate::format::{self, header};
 use crate::os;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 /// `EFBIG`
 const FILE_TOO_LARGE: i32 = 27;
+/// While the file cannot be opened, as when the target has used up its descriptors, this much waits in memory.
+const MOST_WAITING_BYTES: usize = 16 << 20;
 
 pub struct Spool {
     path: PathBuf,
     written: u64,
-    has_failed: bool,
+    waiting: Vec<u8>,
+    /// The error number that ended the writing, and whether the header has it yet.
+    failure: Option<(u64, bool)>,
 }
 
 impl Spool {
     pub fn new(folder: &Path) -> Self {
         // A process that calls exec keeps its id.
         let path = folder.join(format!("{}-{}.{}", os::unix_ns(), std::process::id(), format::SPOOL_SUFFIX));
-        Self { path, written: 0, has_failed: false }
+        Self { path, written: 0, waiting: Vec::new(), failure: None }
     }
 
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<()> {
-        let mut file = File::options().create(true).append(true).open(&self.path)?;
-        if self.written + bytes.len() as u64 > os::file_size_limit() {
-            return Err(std::io::Error::from_raw_os_error(FILE_TOO_LARGE));
-        }
-        self.written += bytes.len() as u64;
-        file.write_all(bytes)
-    }
-
-    pub fn append(&mut self, bytes: &[u8]) {
-        if self.has_failed || bytes.is_empty() {
-            return;
-        }
-        let mut outcome = Ok(());
-        if self.written == 0 {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.written == 0 && self.waiting.is_empty() {
             let mut words = [0_u64; header::WORDS];
             words[header::PID] = std::process::id().into();
             words[header::RANK] = format::rank_from_environment().map_or(0, |rank| u64::from(rank) + 1);
-            outcome = self.write(words.map(u64::to_le_bytes).as_flattened());
+            self.waiting = words.map(u64::to_le_bytes).as_flattened().to_vec();
         }
-        if let Err(error) = outcome.and_then(|()| self.write(bytes)) {
-            self.has_failed = true;
-            self.set(
-                header::WRITE_ERROR,
-                error.raw_os_error().map_or(u64::MAX, |number| number.unsigned_abs().into()),
-            );
+        let mut file = match File::options().create(true).append(true).open(&self.path) {
+            Ok(file) => file,
+            Err(error) if self.waiting.len() > MOST_WAITING_BYTES => return Err(error),
+            Err(_) => {
+                self.waiting.extend_from_slice(bytes);
+                return Ok(());
+            }
+        };
+        for part in [&std::mem::take(&mut self.waiting), bytes] {
+            if self.written + part.len() as u64 > os::file_size_limit() {
+                return Err(io::Error::from_raw_os_error(FILE_TOO_LARGE));
+            }
+            self.written += part.len() as u64;
+            file.write_all(part)?;
+        }
+        Ok(())
+    }
+
+    /// Also retries what could not be done before, so it is worth calling with no bytes.
+    pub fn append(&mut self, bytes: &[u8]) {
+        if self.failure.is_none() && !(bytes.is_empty() && self.waiting.is_empty()) {
+            let number = |error: io::Error| {
+                error.raw_os_error().map_or(u64::MAX, |number| number.unsigned_abs().into())
+            };
+            self.failure = self.write(bytes).err().map(|error| (number(error), false));
+        }
+        if let Some((number, false)) = self.failure {
+            self.waiting = Vec::new();
+            self.failure = Some((number, self.set(header::WRITE_ERROR, number)));
         }
     }
 
-    /// Rewrites a word of the header. If even that fails, the spool's missing end still shows the loss.
-    pub fn set(&self, word: usize, value: u64) {
-        if let (Ok(file), true) = (File::options().write(true).open(&self.path), self.written > 0) {
-            drop(file.write_all_at(&value.to_le_bytes(), 8 * word as u64));
-        }
+    /// Rewrites a word of the header, and returns whether it could. If not, the spool's missing end still shows a loss.
+    pub fn set(&self, word: usize, value: u64) -> bool {
+        let write = |file: File| file.write_all_at(&value.to_le_bytes(), 8 * word as u64);
+        self.written > 0 && File::options().write(true).open(&self.path).and_then(write).is_ok()
     }
 }

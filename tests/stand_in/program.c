@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -100,6 +101,7 @@ int main(int argc, char **argv) {
         ON("sleep") usleep(1000 * number);
         ON("fork") { if (fork() == 0) exit(0); wait(NULL); }
         ON("fork-on") { if (fork() != 0) return wait(NULL) < 0; }
+        ON("open-all") { setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}); while (dup(1) >= 0) {} }
         ON("close-all") for (int descriptor = 3; descriptor < 1024; descriptor++) close(descriptor);
         ON("raise") signal(number, SIG_DFL), raise(number);
         ON("_exit") _exit(number);
