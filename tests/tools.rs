@@ -20,7 +20,10 @@ const STEPS: &str = "init ns=1 kernel=rare push=step kernel=extra ns=900000000 k
 
 fn with_ncu(machine: Machine) -> Machine {
     machine.sandbox.write("counters.csv", COUNTERS);
-    machine.tool("ncu", "cp counters.csv \"$(after --export \"$@\").ncu-rep\"")
+    machine.tool(
+        "ncu",
+        "[ $1 = --help ] && echo $NEWER_FLAGS && exit\ncp counters.csv \"$(after --export \"$@\").ncu-rep\"",
+    )
 }
 
 /// A script that imports torch, runs the stand-in program, and goes on with `rest`.
@@ -44,13 +47,22 @@ fn ncu_profiles_a_steady_launch_of_the_hottest_kernels_in_one_run_and_leaves_the
     let machine = with_ncu(Machine::new());
     machine.collect("--with ncu", STEPS, 0);
     let calls = machine.calls_of("ncu");
-    assert_eq!(calls.lines().count(), 1);
+    assert_eq!(calls.lines().filter(|call| *call != "--help").count(), 1);
     assert!(
         calls.contains("--clock-control none")
             && calls.contains("mangled --kernel-id ::regex:^(_Z3hotPf)$:^(3)$"),
         "{calls}"
     );
     assert_eq!(machine.sandbox.json("kernels")["kernels"][0]["bound"], "compute");
+}
+
+#[test]
+fn ncu_leaves_machine_code_out_where_it_knows_how() {
+    for flags in ["--import-sass", ""] {
+        let machine = with_ncu(Machine::new()).with("NEWER_FLAGS", flags);
+        machine.collect("--with ncu", STEPS, 0);
+        assert_eq!(machine.calls_of("ncu").contains("--import-sass no"), !flags.is_empty());
+    }
 }
 
 #[test]
@@ -69,8 +81,10 @@ fn a_phase_that_fails_is_kept_with_its_remedy_and_the_rest_stand() {
         .exits(0)
         .says("The ncu phase failed: ncu was not found");
     assert_eq!(machine.error("collect --json --with ncu -- program say=ran")["code"], "ncu_missing");
-    let machine =
-        machine.tool("ncu", "echo '==ERROR== ERR_NVGPUCTRPERM' > \"$(after --log-file \"$@\")\"; exit 1");
+    let machine = machine.tool(
+        "ncu",
+        "[ $1 = --help ] && exit\necho '==ERROR== ERR_NVGPUCTRPERM' > \"$(after --log-file \"$@\")\"; exit 1",
+    );
     assert_eq!(machine.collect("--deep", STEPS, 0)["launches"], 14);
     machine.sandbox.ok("stats").says("counters are closed").says("NVreg_RestrictProfilingToAdminUsers");
 }

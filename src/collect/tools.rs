@@ -55,8 +55,15 @@ fn words(tool: PathBuf, flags: &[&str]) -> Vec<OsString> {
     std::iter::once(tool.into()).chain(flags.iter().map(OsString::from)).collect()
 }
 
+/// A tool that cannot even print its help will say why when it is run.
+fn has_flag(tool: &Path, flag: &str) -> bool {
+    let help = std::process::Command::new(tool).arg("--help").output();
+    help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains(flag))
+}
+
 fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
-    let mut words = words(Tool::Ncu.find()?, &NCU_FLAGS);
+    let ncu = Tool::Ncu.find()?;
+    let mut words = words(ncu.clone(), &NCU_FLAGS);
     let hottest = hottest.filter(|hottest| !hottest.invocations.is_empty());
     let hottest = hottest.ok_or_else(|| {
         problem(
@@ -65,6 +72,10 @@ fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
             "Get `dbg gpu collect` to work first.",
         )
     })?;
+    // No counter needs the kernels' machine code, and ncu 2025.3 crashes on some JAX programs if it is kept.
+    if has_flag(&ncu, "--import-sass") {
+        words.extend(["--import-sass", "no"].map(OsString::from));
+    }
     let base = if hottest.are_mangled { "mangled" } else { "function" };
     words.extend(["--kernel-name-base", base, "--kernel-id", &hottest.kernel_id()].map(OsString::from));
     words.extend([
@@ -154,6 +165,9 @@ fn no_result(profiler: Profiler, job: &Job, exit: Exit, notes: &[Warning]) -> an
     let hint = match profiler {
         Profiler::Nsys if job.folder.join("report.qdstrm").exists() => {
             "nsys could not finish its report. Install libdw (libdw1 on Debian and Ubuntu)."
+        }
+        Profiler::Ncu if i32::from(exit.status) == 128 + libc::SIGSEGV && causes.is_empty() => {
+            "ncu itself crashed. DBG_GPU_NCU names another version. Check that it left no copy of the program running."
         }
         Profiler::Nsys | Profiler::Ncu => "Run `dbg gpu check`, and see what the tool printed above.",
         Profiler::Torch | Profiler::Proton => {
