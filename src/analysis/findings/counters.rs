@@ -15,6 +15,9 @@ const WASTE_PCT: f64 = 25.0;
 /// Fewer resident warps than this cannot hide the latency of memory.
 const LOW_OCCUPANCY_PCT: f64 = 35.0;
 
+/// NVIDIA's closed kernels, which no user can rewrite.
+const LIBRARIES: [&str; 3] = ["_cublas", "cudnn", "nvjet"];
+
 /// What the counters of one launch show to be wrong.
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -27,6 +30,9 @@ pub struct Diagnosis {
 }
 
 pub fn diagnose(kernel: &Kernel, counters: &Counters, fills_gpu: bool) -> Vec<Diagnosis> {
+    if LIBRARIES.iter().any(|library| kernel.name.contains(library)) {
+        return Vec::new();
+    }
     let name = &kernel.short;
     let busiest =
         counters.compute_throughput_pct.into_iter().chain(counters.memory_throughput_pct).reduce(f64::max);
@@ -166,6 +172,12 @@ mod tests {
             found(Counters { local_memory_pct: Some(40.0), ..busy(10.0, 80.0) }, true),
             [(Code::RegisterSpill, 40.0)]
         );
+    }
+
+    #[test]
+    fn a_closed_library_s_kernel_gets_no_advice_on_its_code() {
+        let counters = Counters { local_memory_pct: Some(40.0), ..busy(10.0, 80.0) };
+        assert!(diagnose(&crate::names::describe("cudnn_sdpa_sm90_flash_bprop"), &counters, true).is_empty());
     }
 
     #[test]
