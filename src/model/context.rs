@@ -43,17 +43,10 @@ impl Default for Contexts {
 }
 
 fn is_user_frame(frame: &str) -> bool {
-    const LIBRARIES: [&str; 8] = [
-        "<",
-        "torch/",
-        "triton/",
-        "threading.py",
-        "contextlib.py",
-        "runpy.py",
-        "functools.py",
-        "sitecustomize",
-    ];
-    !LIBRARIES.iter().any(|prefix| frame.starts_with(prefix)) && !frame.contains("-packages/torch/")
+    const LIBRARIES: [&str; 7] =
+        ["<", "torch/", "triton/", "threading.py", "contextlib.py", "runpy.py", "functools.py"];
+    !LIBRARIES.iter().any(|prefix| frame.starts_with(prefix))
+        && !["-packages/torch/", "dbg_gpu_hook.py"].iter().any(|part| frame.contains(part))
 }
 
 impl Contexts {
@@ -150,4 +143,14 @@ pub struct Visit {
     pub steady: bool,
     pub calls: u64,
     pub host_ns: Ns,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_frames_of_torch_and_of_our_hook_are_not_the_user_s() {
+        let frames =
+            ["train.py(7): step", "torch/nn/module.py(3): call", "/tmp/x/dbg_gpu_hook.py(9): wrapper"];
+        assert_eq!(frames.map(super::is_user_frame), [true, false, false]);
+    }
 }
