@@ -39,7 +39,7 @@ struct Cut {
 }
 
 impl Sequence {
-    fn of(layer: &Layer, setup: &Setup, order: &[u32]) -> Self {
+    fn of(layer: &Layer, order: &[u32]) -> Self {
         // Shapes and sizes may vary from step to step; what is launched does not.
         let symbols = layer.variants.map(|variant| {
             let (kernel, kind) = (variant.activity.kernel(), variant.activity.kind());
@@ -53,7 +53,7 @@ impl Sequence {
             let (mut content, mut kernel_ns) = (sequence.content[count], sequence.kernel_ns[count]);
             for work in call.iter().map(work) {
                 content = content.wrapping_add(symbols[work.variant]);
-                kernel_ns += if setup.moves_data(work) { 0 } else { work.duration };
+                kernel_ns += if layer.activity(work.variant).moves_data() { 0 } else { work.duration };
                 sequence.end = sequence.end.max(work.end());
             }
             sequence.times.push(work(&call[0]).call);
@@ -143,9 +143,7 @@ pub fn find(layer: &Layer) -> Option<Steps> {
     order.retain(|at| !setup.is_compiling(&work[*at as usize]));
     order.sort_by_key(|at| (pid(at), work[*at as usize].call));
     let processes = order.chunk_by(|a, b| pid(a) == pid(b));
-    let list: Vec<Step> = processes
-        .filter_map(|order| Sequence::of(layer, &setup, order).steps(pid(&order[0])))
-        .flatten()
-        .collect();
+    let list: Vec<Step> =
+        processes.filter_map(|order| Sequence::of(layer, order).steps(pid(&order[0]))).flatten().collect();
     (!list.is_empty()).then(|| Steps { region: None, region_encloses: false, list: list.into() })
 }

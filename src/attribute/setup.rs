@@ -23,17 +23,13 @@ impl<'a> Setup<'a> {
         self.is_compiling[work.context]
     }
 
-    /// Whether it is a copy or a memset.
-    pub fn moves_data(&self, work: &Work) -> bool {
-        matches!(self.layer.activity(work.variant), Activity::Copy { .. } | Activity::Memset { .. })
-    }
-
     /// The work that `steps` must hold most of.
     pub fn remaining(&self, steps: &Steps) -> impl Iterator<Item = &'a Work> {
         let first = steps.list.rows().iter().map(|step| step.start).min().unwrap_or(Ns::MIN);
         let last = steps.list.rows().iter().map(|step| step.end).max().unwrap_or(Ns::MAX);
         let is_setup = move |work: &Work| {
-            self.is_compiling(work) || !(first..last).contains(&work.call) && self.moves_data(work)
+            self.is_compiling(work)
+                || !(first..last).contains(&work.call) && self.layer.activity(work.variant).moves_data()
         };
         self.layer.events.work.iter().filter(move |work| !is_setup(work))
     }

@@ -34,7 +34,7 @@ fn issue(code: &'static str, message: impl Into<String>, fix: &str) -> Issue {
 }
 
 /// What a program prints if it succeeds, or else what it complains of.
-fn output_of(program: &Path, arguments: &[&str]) -> Result<String, String> {
+pub fn output_of(program: &Path, arguments: &[&str]) -> Result<String, String> {
     let output = Command::new(program)
         .args(arguments)
         .stdin(Stdio::null())

@@ -142,20 +142,18 @@ impl Collector {
         }
         for (at, phase) in phases.iter().enumerate() {
             let name = phase.map_or("timeline", Profiler::name);
+            let announce =
+                |what| crate::progress::announce(&format!("run {} of {}: {what}", at + 1, phases.len()));
             let is_asked_for = phase.is_none_or(|profiler| self.plan.with.contains(&profiler));
             if *phase == Some(Profiler::Torch)
                 && !is_asked_for
                 && self.hottest.as_ref().is_some_and(|hottest| !hottest.is_pytorch)
             {
-                crate::progress::announce(&format!(
-                    "run {} of {}: torch is left out, since no kernel is PyTorch's",
-                    at + 1,
-                    phases.len()
-                ));
+                announce("torch is left out, since no kernel is PyTorch's");
                 continue;
             }
             if phases.len() > 1 {
-                crate::progress::announce(&format!("run {} of {}: {name}", at + 1, phases.len()));
+                announce(name);
             }
             if let Err(error) = self.record(*phase, draft) {
                 draft.add_failure(&Failure {

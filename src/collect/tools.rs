@@ -55,12 +55,6 @@ fn words(tool: PathBuf, flags: &[&str]) -> Vec<OsString> {
     std::iter::once(tool.into()).chain(flags.iter().map(OsString::from)).collect()
 }
 
-/// A tool that cannot even print its help will say why when it is run.
-fn has_flag(tool: &Path, flag: &str) -> bool {
-    let help = std::process::Command::new(tool).arg("--help").output();
-    help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains(flag))
-}
-
 fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
     let ncu = Tool::Ncu.find()?;
     let mut words = words(ncu.clone(), &NCU_FLAGS);
@@ -73,7 +67,8 @@ fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
         )
     })?;
     // No counter needs the kernels' machine code, and ncu 2025.3 crashes on some JAX programs if it is kept.
-    if has_flag(&ncu, "--import-sass") {
+    // An ncu that cannot print its help will say why when it is run.
+    if super::check::output_of(&ncu, &["--help"]).is_ok_and(|help| help.contains("--import-sass")) {
         words.extend(["--import-sass", "no"].map(OsString::from));
     }
     let base = if hottest.are_mangled { "mangled" } else { "function" };

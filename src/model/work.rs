@@ -94,6 +94,11 @@ impl Activity {
         matches!(self, Self::Copy { .. })
     }
 
+    /// Whether it is a copy or a memset.
+    pub fn moves_data(&self) -> bool {
+        matches!(self, Self::Copy { .. } | Self::Memset { .. })
+    }
+
     /// The word for this kind of work in sessions and in JSON.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -14,9 +14,9 @@ const MOST_PHASES: usize = 10;
 const MOST_CLASSES: usize = 5;
 const MOST_DEVICES: usize = 8;
 
-fn shares(parts: &[Part]) -> String {
+fn shares<'a>(parts: impl IntoIterator<Item = &'a Part>) -> String {
     parts
-        .iter()
+        .into_iter()
         .map(|part| format!("{} {}", part.name, percent(part.share_pct)))
         .collect::<Vec<_>>()
         .join(", ")
@@ -134,11 +134,10 @@ impl Report for Summary {
         phases.sort_by_key(|(_, phase)| std::cmp::Reverse(phase.gpu_ns + phase.idle_ns));
         // Libraries such as NCCL mark their own calls, in a program that may have marked nothing.
         let marked_ns: i64 = self.phases.iter().map(|phase| phase.gpu_ns + phase.idle_ns).sum();
-        phases.truncate(if share(marked_ns, self.judged.total_ns()) < LEAST_MARKED_PCT {
-            0
-        } else {
-            MOST_PHASES
-        });
+        if share(marked_ns, self.judged.total_ns()) < LEAST_MARKED_PCT {
+            phases.clear();
+        }
+        phases.truncate(MOST_PHASES);
         phases.sort_by_key(|(at, _)| *at);
         let has_timeline = !self.devices.is_empty();
         page.table(
@@ -180,9 +179,8 @@ impl Report for Summary {
             .collect();
         let other_pct = 100.0 - named.iter().map(|class| class.share_pct).sum::<f64>();
         if other_pct < 50.0 {
-            let named = named.iter().map(|class| format!("{} {}", class.name, percent(class.share_pct)));
-            let other = (other_pct >= 0.05).then(|| format!("other {}", percent(other_pct)));
-            page.note(format!("GPU work: {}", named.chain(other).collect::<Vec<_>>().join(", ")));
+            let other = (other_pct >= 0.05).then(|| format!(", other {}", percent(other_pct)));
+            page.note(format!("GPU work: {}{}", shares(named), other.unwrap_or_default()));
         } else if !self.top_kernels.is_empty() {
             page.note(format!("GPU work: {}", shares(&self.top_kernels)));
         }

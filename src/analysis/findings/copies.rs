@@ -94,9 +94,7 @@ pub fn exposed(case: &Case, pageable_ns: Ns) -> Option<Finding> {
     if 2 * ns < saving_ns {
         return None;
     }
-    let regions = Regions::new(layer);
-    let mut place = regions.place(longest.context);
-    place.offer(0, longest.context, Some((longest.start, longest.end())));
+    let place = Place::of(layer, longest);
     let message =
         format!("copies run for {} with no kernel beside them", units::time(judged.exposed_copy_ns));
     let rate = (bytes > 0).then(|| format!(" at {}", units::bandwidth(bytes as f64 / ns.max(1) as f64)));

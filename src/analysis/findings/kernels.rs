@@ -190,11 +190,10 @@ pub fn exposed_comm(case: &Case) -> Vec<Finding> {
     if judged.exposed_comm_ns == 0 {
         return Vec::new();
     }
-    let (roles, regions) = (roles(layer), Regions::new(layer));
+    let roles = roles(layer);
     let comm = case.mask.work(layer).filter(|work| roles[work.variant] == Role::Comm);
     let Some(longest) = comm.clone().max_by_key(|work| work.duration) else { return Vec::new() };
-    let mut place = regions.place(longest.context);
-    place.offer(0, longest.context, Some((longest.start, longest.end())));
+    let place = Place::of(layer, longest);
     let (count, ns) = comm.fold((0, 0), |(count, ns), work| (count + 1, ns + work.duration));
     let message =
         format!("communication runs for {} with no compute beside it", units::time(judged.exposed_comm_ns));

@@ -18,6 +18,13 @@ impl<'a> Place<'a> {
         Self { region, context: ContextId::ROOT, at_ns: None, largest_ns: -1 }
     }
 
+    /// Where one piece of work ran.
+    pub fn of(layer: &'a Layer, work: &Work) -> Self {
+        let mut place = Regions::new(layer).place(work.context);
+        place.offer(0, work.context, Some((work.start, work.end())));
+        place
+    }
+
     pub fn offer(&mut self, weight_ns: Ns, context: ContextId, at_ns: Option<(Ns, Ns)>) {
         if weight_ns > self.largest_ns {
             (self.largest_ns, self.context, self.at_ns) = (weight_ns, context, at_ns);

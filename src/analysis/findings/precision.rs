@@ -1,6 +1,6 @@
 //! `fp32_matmul`: library matrix products that leave the tensor cores idle.
 
-use super::place::Regions;
+use super::place::Place;
 use super::{Case, Code, Finding};
 use crate::model::*;
 use crate::units;
@@ -24,8 +24,7 @@ pub fn fp32_matmul(case: &Case) -> Vec<Finding> {
     });
     let Some(longest) = products.clone().max_by_key(|work| work.duration) else { return Vec::new() };
     let (count, ns) = products.fold((0, 0), |(count, ns), work| (count + 1, ns + work.duration));
-    let mut place = Regions::new(layer).place(longest.context);
-    place.offer(0, longest.context, Some((longest.start, longest.end())));
+    let place = Place::of(layer, longest);
 
     let device = &layer.devices[layer.device_of(longest)];
     let (saving_ns, bound) = match device.tensor_speedup() {

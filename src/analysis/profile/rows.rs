@@ -22,7 +22,7 @@ fn blank_rows(layer: &Layer) -> (Vec<Row>, Table<VariantId, usize>) {
                 name: kernel.map_or_else(|| short_name.to_string(), |kernel| kernel.name.clone()),
                 short_name: short_name.into_owned(),
                 class: kernel.map(|kernel| kernel.class),
-                is_transfer: matches!(variant.activity, Activity::Copy { .. } | Activity::Memset { .. }),
+                is_transfer: variant.activity.moves_data(),
                 count: 0.0,
                 ns: 0.0,
                 bytes: 0.0,

@@ -60,18 +60,6 @@ fn is_old_region(name: &[u8]) -> bool {
 
 impl Reader {
     pub fn read(&mut self, event: &Event, builder: &mut Builder) -> Result<()> {
-        if matches!(
-            event.cat,
-            b"cuda_runtime"
-                | b"cuda_driver"
-                | b"Runtime"
-                | b"cpu_op"
-                | b"Operator"
-                | b"user_annotation"
-                | b"python_function"
-        ) {
-            self.process = track(event.pid) as u32;
-        }
         let (args, pid) = (&event.args, self.process);
         match event.cat {
             b"kernel" | b"Kernel" => work(event, builder, pid, |builder| {
@@ -93,6 +81,13 @@ impl Reader {
                 work(event, builder, pid, |_| Ok(Activity::Memset { bytes: integer(args.bytes) }))
             }
             b"gpu_graph" => work(event, builder, pid, |_| Ok(Activity::Graph)),
+            _ => self.read_host(event, builder),
+        }
+    }
+
+    fn read_host(&mut self, event: &Event, builder: &mut Builder) -> Result<()> {
+        let (args, pid) = (&event.args, track(event.pid) as u32);
+        let outcome = match event.cat {
             b"cuda_runtime" | b"cuda_driver" | b"Runtime" => {
                 let (start, duration) = event.interval();
                 let (api, thread) = (builder.host.api(event.name)?, thread(event, builder, pid));
@@ -123,8 +118,10 @@ impl Reader {
                 None if event.name.starts_with(b"<built-in ") => Ok(()),
                 None => range(event, builder, pid, RangeKind::Frame, event.name),
             },
-            _ => Ok(()),
-        }
+            _ => return Ok(()),
+        };
+        self.process = pid;
+        outcome
     }
 
     pub fn read_instant(&mut self, event: &Event, builder: &mut Builder) {
