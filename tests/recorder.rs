@@ -137,6 +137,7 @@ fn a_child_that_outlives_the_command_is_reported() {
         std::process::Command::new("sh").args(["-c", &format!("kill {pid}")]).status().unwrap().success()
     );
     assert_eq!(warnings(&summary), json!(["still_running"]));
+    machine.run("diff latest latest").exits(3).says("has lost records");
 }
 
 #[test]

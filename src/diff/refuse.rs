@@ -24,11 +24,10 @@ pub fn reasons(sides: [&Side; 2], pairs: &[Pair], basis: Basis, config: &Config)
             .flatten()
             .collect();
     for side in sides {
-        // The missing end of a killed run is outside its steady steps.
-        let mut losses = side
-            .profiles()
-            .flat_map(|profile| &profile.losses)
-            .filter(|loss| loss.code != "cut_short" || basis != Basis::Step);
+        // The missing end of a process is outside its steady steps.
+        let mut losses = side.profiles().flat_map(|profile| &profile.losses).filter(|loss| {
+            !matches!(loss.code.as_str(), "cut_short" | "still_running") || basis != Basis::Step
+        });
         reasons.extend(losses.next().map(|loss| match loss.code.as_str() {
             "target_failed" => {
                 Warning::new("failed_run", format!("the program failed while {} was recorded.", side.name))

@@ -20,13 +20,14 @@ pub struct Warning {
 
 impl Warning {
     /// Codes of the warnings that mean that GPU work, or a part of its time, is missing from a layer.
-    const LOSSES: [&str; 9] = [
+    const LOSSES: [&str; 10] = [
         "dropped_records",
         "truncated",
         "invalid_timestamps",
         "lost_gpu_events",
         "rounded_times",
         "cut_short",
+        "still_running",
         "target_failed",
         "rank_missing",
         "process_missing",
