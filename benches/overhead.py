@@ -1,12 +1,13 @@
 """Measures what recording costs: bare, `dbg gpu collect`, nsys and torch.profiler in alternation on one card.
 
-Usage: python3 benches/overhead.py DBG [--rounds N] [--only storm|memory|train|gate|paired]
+Usage: python3 benches/overhead.py DBG [--rounds N] [--only storm|memory|train|gate|paired|standby]
 It needs a GPU, nvcc, PyTorch, transformers, and an nsys that `dbg gpu check` finds.
 """
 
 import argparse
 import json
 import os
+import random
 import re
 import statistics
 import subprocess
@@ -19,6 +20,8 @@ from pathlib import Path
 BENCHES = Path(__file__).resolve().parent
 WORKLOADS = BENCHES.parent / "workloads"
 STORM_LAUNCHES = 1_000_000
+STANDBY_PROCESSES = 10
+STANDBY_BURSTS = 20
 Command = list[str]
 Figures = dict[str, float]
 
@@ -51,6 +54,22 @@ def compare(title: str, rounds: int, ways: dict[str, Callable[[], Figures]]) -> 
             middle = statistics.median(values)
             spread = f"[{min(values):.4g}, {max(values):.4g}]"
             print(f"  {figure:<22}{name:<16}{middle:>9.4g}  {spread:<20}{100 * (middle / bare - 1):+.1f}%", flush=True)
+
+
+class Job:
+    """A process of bursts.py."""
+
+    def __init__(self, command: Command) -> None:
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        self.step_seconds: list[float] = []
+
+    def answer(self) -> str:
+        assert self.process.stdout
+        return self.process.stdout.readline()
+
+    def burst(self) -> None:
+        print(file=self.process.stdin)
+        self.step_seconds.append(float(self.answer()))
 
 
 class Bench:
@@ -119,6 +138,24 @@ class Bench:
                 output, _ = run([*collect, sys.executable, str(BENCHES / "paired.py"), case])
                 print(output.splitlines()[0], *flags, flush=True)
 
+    def standby(self) -> None:
+        """Standby cannot be turned off inside a process. So many processes of each sort take short turns."""
+        program = [sys.executable, str(BENCHES / "bursts.py"), "decode"]
+        wrappers = {"bare": [], "standby": [*self.wrappers["dbg"][:-1], "--standby", "--"]}
+        sorts = {name: [Job(own + program) for _ in range(STANDBY_PROCESSES)] for name, own in wrappers.items()}
+        jobs = sorts["bare"] + sorts["standby"]
+        for job in jobs:
+            job.answer()
+        for _ in range(STANDBY_BURSTS):
+            for job in random.sample(jobs, len(jobs)):
+                job.burst()
+        for job in jobs:
+            job.process.communicate()
+        for name, own in sorts.items():
+            step_ms = sorted(1e3 * statistics.median(job.step_seconds) for job in own)
+            error = statistics.stdev(step_ms) / len(step_ms) ** 0.5
+            print(f"{name}: {statistics.mean(step_ms):.3f} +- {error:.3f} ms, of", *(f"{ms:.2f}" for ms in step_ms))
+
     def gate(self) -> None:
         program = [self.compiled("gate")]
         ways = self.each_way(lambda name: {"us per step": printed(run(self.wrappers[name] + program)[0], "step_us")})
@@ -129,7 +166,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dbg", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["storm", "memory", "train", "gate", "paired"])
+    parser.add_argument("--only", choices=["storm", "memory", "train", "gate", "paired", "standby"])
     args = parser.parse_args()
     dbg = args.dbg.resolve()
     with tempfile.TemporaryDirectory() as folder:
@@ -142,6 +179,7 @@ def main() -> None:
             "memory": bench.memory,
             "train": bench.train,
             "paired": bench.paired,
+            "standby": bench.standby,
         }
         for name, measure in sections.items():
             if args.only in (None, name):

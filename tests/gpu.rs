@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Embedded, so that the test program alone can be taken to the machine with the card.
-const WORKLOADS: [(&str, &str); 11] = [
+const WORKLOADS: [(&str, &str); 16] = [
     ("clinic.cu", include_str!("../workloads/clinic.cu")),
     ("gate.cu", include_str!("../workloads/gate.cu")),
     ("endings.cu", include_str!("../workloads/endings.cu")),
@@ -18,6 +18,11 @@ const WORKLOADS: [(&str, &str); 11] = [
     ("collectives.py", include_str!("../workloads/collectives.py")),
     ("oom.py", include_str!("../workloads/oom.py")),
     ("starved.py", include_str!("../workloads/starved.py")),
+    ("turn.py", include_str!("../workloads/turn.py")),
+    ("zoo.py", include_str!("../workloads/zoo.py")),
+    ("sft.py", include_str!("../workloads/sft.py")),
+    ("gen.py", include_str!("../workloads/gen.py")),
+    ("comp.py", include_str!("../workloads/comp.py")),
     ("softmax_triton.py", include_str!("../workloads/softmax_triton.py")),
 ];
 

@@ -39,7 +39,6 @@ struct Comparison {
 /// Two tests share them, since ncu takes long.
 static COMPARISONS: LazyLock<[Comparison; 3]> = LazyLock::new(|| {
     let sandbox = workloads(&["clinic", "waste"]);
-    sandbox.write("zoo.py", include_str!("../workloads/zoo.py"));
     ["./clinic", "./waste", ATTENTION].map(|command| Comparison {
         command,
         plain: Recording::of(&sandbox, "", command),
@@ -119,7 +118,6 @@ fn sampling_leaves_kernel_times_alone_and_answers_three_times_sooner_than_ncu() 
 #[ignore = "needs a GPU"]
 fn a_compiled_program_s_kernels_are_sampled_inside_its_graphs() {
     let sandbox = workloads(&[]);
-    sandbox.write("comp.py", include_str!("../workloads/comp.py"));
     let summary = Recording::of(&sandbox, "--counters", "comp.py").summary;
     println!("{}\n{}", sandbox.ok("stats").stdout, sandbox.ok("kernels --steady").stdout);
     assert!(number(&summary["sampled"]["tensor_pct"]) > 5.0);

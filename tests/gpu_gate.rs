@@ -1,16 +1,37 @@
 //! `diff` on a real GPU, with one run a side: `cargo test --release --test suite gpu_gate:: -- --ignored --nocapture`.
 //! They need nvcc, and a python3 with torch, transformers, peft and timm.
 
-use crate::common::Sandbox;
+use crate::common::{Run, Sandbox};
 use crate::gpu::workloads;
 use serde_json::Value;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
 
-/// Records each command, and counts the ordered pairs of runs that are not `unchanged`.
-fn false_alarms(sandbox: &Sandbox, commands: &[String]) -> usize {
+/// Saves the commands as `run0`, `run1` and so on.
+fn record(sandbox: &Sandbox, commands: &[String]) {
     for (run, command) in commands.iter().enumerate() {
         sandbox.ok(&format!("collect --save run{run} -- {command}"));
     }
-    let runs = commands.len();
+}
+
+/// The same for scripts that take long to import their libraries: all do that at once.
+fn record_in_turn(sandbox: &Sandbox, scripts: &[String]) {
+    let start = |(run, script)| {
+        let mut collect = sandbox.command(&format!("collect --save run{run} -- turn.py {script}"));
+        collect.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    let mut jobs = Vec::from_iter(scripts.iter().enumerate().map(start));
+    for job in &mut jobs {
+        BufReader::new(job.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    }
+    for mut job in jobs {
+        writeln!(job.stdin.as_mut().unwrap()).unwrap();
+        Run::from(job.wait_with_output().unwrap()).exits(0);
+    }
+}
+
+/// Counts the ordered pairs among the first runs that are not `unchanged`.
+fn false_alarms(sandbox: &Sandbox, runs: usize) -> usize {
     let pairs = (0..runs).flat_map(|a| (0..runs).filter(move |b| *b != a).map(move |b| (a, b)));
     let diffs: Vec<Value> =
         pairs.map(|(a, b)| sandbox.run(&format!("diff run{a} run{b} --json")).json()).collect();
@@ -18,8 +39,7 @@ fn false_alarms(sandbox: &Sandbox, commands: &[String]) -> usize {
         |change: &Value| 100.0 * change["delta_ns"].as_f64().unwrap() / change["before_ns"].as_f64().unwrap();
     let largest = |field: &str| diffs.iter().map(|diff| pct(&diff[field])).fold(0.0, f64::max);
     println!(
-        "{}: {} pairs; GPU work differs by up to {:.2}%, step time by {:.1}%",
-        commands[0],
+        "{} pairs; GPU work differs by up to {:.2}%, step time by {:.1}%",
         diffs.len(),
         largest("gpu"),
         largest("step")
@@ -32,7 +52,8 @@ fn false_alarms(sandbox: &Sandbox, commands: &[String]) -> usize {
 #[ignore = "needs a GPU"]
 fn the_gate_is_quiet_on_unchanged_code_and_names_each_planted_change() {
     let sandbox = workloads(&["gate"]);
-    assert_eq!(false_alarms(&sandbox, &vec!["./gate".to_owned(); 10]), 0);
+    record(&sandbox, &vec!["./gate".to_owned(); 10]);
+    assert_eq!(false_alarms(&sandbox, 10), 0);
     let planted = [
         ("fma 3", "fma_rounds"),
         ("copy 8", "copy_rows"),
@@ -55,20 +76,19 @@ fn the_gate_is_quiet_on_unchanged_code_and_names_each_planted_change() {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_gate_is_quiet_on_unchanged_training() {
-    assert_eq!(false_alarms(&workloads(&[]), &vec!["train.py --steps 12".to_owned(); 5]), 0);
+    let sandbox = workloads(&[]);
+    record(&sandbox, &vec!["train.py --steps 12".to_owned(); 5]);
+    assert_eq!(false_alarms(&sandbox, 5), 0);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn other_data_is_no_alarm_in_fine_tuning_and_a_stall_is_one() {
     let sandbox = workloads(&[]);
-    sandbox.write("sft.py", include_str!("../workloads/sft.py"));
-    assert_eq!(
-        false_alarms(&sandbox, &Vec::from_iter((0..5).map(|seed| format!("sft.py --seed {seed}")))),
-        0
-    );
-    sandbox.ok("collect -- sft.py --no-cudnn");
-    let diff = sandbox.run("diff latest run0 --json").exits(1).json();
+    let seeds = (0..5).map(|seed| format!("sft.py --seed {seed}"));
+    record_in_turn(&sandbox, &Vec::from_iter(seeds.chain(["sft.py --no-cudnn".to_owned()])));
+    assert_eq!(false_alarms(&sandbox, 5), 0);
+    let diff = sandbox.run("diff run5 run0 --json").exits(1).json();
     println!("{}", diff["message"]);
     assert_eq!(diff["causes"][0]["kind"], "idle");
 }
@@ -77,15 +97,14 @@ fn other_data_is_no_alarm_in_fine_tuning_and_a_stall_is_one() {
 #[ignore = "needs a GPU"]
 fn the_gate_is_quiet_on_unchanged_generation() {
     let sandbox = workloads(&[]);
-    sandbox.write("gen.py", include_str!("../workloads/gen.py"));
-    assert_eq!(false_alarms(&sandbox, &vec!["gen.py".to_owned(); 3]), 0);
+    record_in_turn(&sandbox, &vec!["gen.py".to_owned(); 3]);
+    assert_eq!(false_alarms(&sandbox, 3), 0);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn taking_a_fix_out_is_a_regression_at_its_line_or_module() {
     let sandbox = workloads(&[]);
-    sandbox.write("zoo.py", include_str!("../workloads/zoo.py"));
     // What the first cause's module or the text of its line holds.
     let cases = [
         ("loader", "augment"),
@@ -100,10 +119,10 @@ fn taking_a_fix_out_is_a_regression_at_its_line_or_module() {
         ("decode", "model(token"),
         ("lengths", "model(batch"),
     ];
-    let misses = cases.into_iter().filter(|(case, place)| {
-        sandbox.ok(&format!("collect -- zoo.py {case} --fixed"));
-        sandbox.ok(&format!("collect -- zoo.py {case}"));
-        let diff = sandbox.run("diff --json").json();
+    let both_ways = |(case, _)| [format!("zoo.py {case} --fixed"), format!("zoo.py {case}")];
+    record_in_turn(&sandbox, cases.map(both_ways).as_flattened());
+    let misses = cases.into_iter().enumerate().filter(|(at, (case, place))| {
+        let diff = sandbox.run(&format!("diff run{} run{} --json", 2 * at, 2 * at + 1)).json();
         println!("{case}: {}", diff["message"]);
         let first = &diff["causes"][0];
         diff["verdict"] != "regressed"

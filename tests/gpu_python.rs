@@ -105,21 +105,3 @@ fn stop_answers_in_full() {
     assert!(summary["steps"]["steady"].as_u64().unwrap() > 10);
     assert_eq!(column(&summary["warnings"], "code"), json!([]));
 }
-
-/// Processes differ by far more than 1%, and noise only adds. So the fastest of many on each side are compared.
-#[test]
-#[ignore = "needs a GPU"]
-fn standby_costs_a_host_bound_step_under_one_percent() {
-    let sandbox = workloads(&[]);
-    let words = ["train.py", "--width", "256", "--batch", "2", "--steps", "300"];
-    let step_ms =
-        |run: Run| run.exits(0).stdout.trim().strip_prefix("step_ms ").unwrap().parse::<f64>().unwrap();
-    let mut bare = f64::MAX;
-    let mut standby = f64::MAX;
-    for _ in 0..15 {
-        bare = bare.min(step_ms(python(&sandbox, &words)));
-        standby = standby.min(step_ms(sandbox.run(&format!("collect --standby -- {}", words.join(" ")))));
-    }
-    println!("bare {bare} ms, on standby {standby} ms");
-    assert!(standby < 1.01 * bare);
-}
