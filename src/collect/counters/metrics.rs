@@ -9,7 +9,9 @@ enum Unit {
     Issue,
     Tensor,
     Fp64,
+    Pipeline,
     L1,
+    L2,
     SmActive,
 }
 
@@ -22,25 +24,39 @@ const OF_SMS: [Metric; 3] = [
     Metric(Unit::Tensor, "sm__pipe_tensor_cycles_active_realtime"),
     Metric(Unit::SmActive, "sm__cycles_active"),
 ];
+
 /// A chip that shares the host's memory lacks them.
 const OF_DRAM: [Metric; 2] =
     [Metric(Unit::Dram, "dram__read_throughput"), Metric(Unit::Dram, "dram__write_throughput")];
-const L1: Metric = Metric(Unit::L1, "l1tex__data_pipe_lsu_wavefronts");
-/// Of GH100 and GB100, and of GA100. Other chips have few such units.
-const FP64: [Metric; 2] = [
+/// Chips have these under different names, or not at all. For each unit, the best comes first.
+const FURTHER: [Metric; 8] = [
+    Metric(Unit::L1, "SM_A.TriageCompute.l1tex__throughput"),
+    Metric(Unit::L1, "l1tex__data_pipe_lsu_wavefronts"),
+    Metric(Unit::L2, "LTS.TriageCompute.lts__throughput"),
+    Metric(Unit::L2, "LTS.TriageSCG.lts__throughput"),
+    Metric(Unit::L2, "lts__t_sectors"),
     Metric(Unit::Fp64, "TPC.TriageCompute.sm__pipe_fp64_cycles_active_realtime"),
     Metric(Unit::Fp64, "sm__pipe_fp64_cycles_active"),
+    Metric(Unit::Pipeline, "TriageCompute.sm__throughput"),
 ];
 
 pub struct Metrics(Vec<Metric>);
 
 impl Metrics {
-    /// The first that a chip accepts is sampled.
-    pub fn choices() -> Vec<Self> {
-        let usual = [&OF_SMS[..], &OF_DRAM, &[L1]].concat();
-        let with_fp64 = FP64.map(|fp64| [&usual[..], &[fp64]].concat());
-        let without = [usual, [&OF_SMS[..], &OF_DRAM].concat(), OF_SMS.to_vec()];
-        with_fp64.into_iter().chain(without).map(Self).collect()
+    /// As many as a chip counts at once, or `None` if it lacks even those of its SMs.
+    pub fn most<E>(fits: impl Fn(&Self) -> Result<bool, E>) -> Result<Option<Self>, E> {
+        let mut metrics = Self(OF_SMS.to_vec());
+        if !fits(&metrics)? {
+            return Ok(None);
+        }
+        for more in std::iter::once(&OF_DRAM[..]).chain(FURTHER.chunks(1)) {
+            let is_covered = metrics.0.iter().any(|own| own.0 == more[0].0);
+            let wider = Self([&metrics.0, more].concat());
+            if !is_covered && fits(&wider)? {
+                metrics = wider;
+            }
+        }
+        Ok(Some(metrics))
     }
 
     pub fn names(&self) -> Vec<CString> {
@@ -59,7 +75,9 @@ impl Metrics {
             issue_pct: of(Unit::Issue),
             tensor_pct: of(Unit::Tensor),
             fp64_pct: of(Unit::Fp64),
+            pipeline_pct: of(Unit::Pipeline),
             l1_pct: of(Unit::L1),
+            l2_pct: of(Unit::L2),
             sm_active_pct: of(Unit::SmActive),
         })
     }

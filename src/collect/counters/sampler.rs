@@ -115,7 +115,7 @@ impl Cupti {
     }
 
     /// `None` if the chip lacks one of the metrics, or cannot count them at once.
-    fn program(self, chip: &Chip, metrics: Metrics) -> Result<Option<Program>, Refusal> {
+    fn program(self, chip: &Chip, metrics: &Metrics) -> Result<Option<Program>, Refusal> {
         let names = Vec::from_iter(metrics.names().leak().iter().map(|name| name.as_ptr())).leak();
         // SAFETY: all that is pointed to lasts, and the image has the size that CUPTI asked for.
         unsafe {
@@ -142,11 +142,18 @@ impl Cupti {
             };
             // Versions differ in the status that they give for a name that they do not know.
             if let Ok(Some(config)) = configure() {
-                return Ok(Some(Program { metrics, names, host, config }));
+                return Ok(Some(Program { names, host, config }));
             }
             drop(self.call(abi::HostDeinitialize { host, ..Default::default() }));
         }
         Ok(None)
+    }
+
+    fn fits(self, chip: &Chip, metrics: &Metrics) -> Result<bool, Refusal> {
+        let Some(Program { host, .. }) = self.program(chip, metrics)? else { return Ok(false) };
+        // SAFETY: the handle is CUPTI's own, and is not used again.
+        drop(unsafe { self.call(abi::HostDeinitialize { host, ..Default::default() }) });
+        Ok(true)
     }
 }
 
@@ -162,7 +169,6 @@ struct Chip {
 
 /// What the card is told to count, and what turns its counts into metrics.
 struct Program {
-    metrics: Metrics,
     names: &'static [*const c_char],
     host: Handle,
     config: &'static [u8],
@@ -170,6 +176,7 @@ struct Program {
 
 pub struct Sampler {
     cupti: Cupti,
+    metrics: Metrics,
     program: Program,
     sampler: Handle,
     image: &'static mut [u8],
@@ -208,11 +215,9 @@ impl Sampler {
         unsafe { cupti.call(abi::Initialize::default()) }?;
         cupti.check_support(card.number)?;
         let chip = cupti.chip(device)?;
-        let mut programs =
-            Metrics::choices().into_iter().filter_map(|own| cupti.program(&chip, own).transpose());
-        let program = programs
-            .next()
-            .ok_or(Refusal::NoMetrics { chip: chip.name.to_string_lossy().into_owned() })??;
+        let lacking = || Refusal::NoMetrics { chip: chip.name.to_string_lossy().into_owned() };
+        let metrics = Metrics::most(|metrics| cupti.fits(&chip, metrics))?.ok_or_else(lacking)?;
+        let program = cupti.program(&chip, &metrics)?.ok_or_else(lacking)?;
 
         let is_by_time = card.capability >= FIRST_BY_TIME;
         let size = if cupti.is_from_12_8() { abi::SetConfig::SIZE } else { abi::SET_CONFIG_SIZE_BEFORE };
@@ -238,8 +243,14 @@ impl Sampler {
                 most_samples: IMAGE_SAMPLES,
                 ..Default::default()
             };
-            let mut opened =
-                Self { cupti, sampler, image: lasting(cupti.call(question)?.bytes), program, started: 0 };
+            let mut opened = Self {
+                cupti,
+                sampler,
+                image: lasting(cupti.call(question)?.bytes),
+                metrics,
+                program,
+                started: 0,
+            };
             opened.clear()?;
             Ok(opened)
         }
@@ -301,7 +312,7 @@ impl Sampler {
         };
         let has_times =
             info.end.checked_sub(info.start).is_some_and(|ns| (1..=4 * INTERVAL_NS).contains(&ns));
-        let loads = self.program.metrics.loads(&values);
+        let loads = self.metrics.loads(&values);
         Ok(if has_times {
             loads.map(|loads| Period { start: info.start as Ns, end: info.end as Ns, loads })
         } else {
