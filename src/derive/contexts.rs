@@ -88,9 +88,10 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     fn advance(&mut self, thread: ThreadId, time: Ns) -> ContextId {
         let main = self.main[thread];
-        let base = match main == thread {
-            true => ContextId::ROOT,
-            false => self.regions[main].advance(time, ContextId::ROOT, &mut self.tree),
+        let base = if main == thread {
+            ContextId::ROOT
+        } else {
+            self.regions[main].advance(time, ContextId::ROOT, &mut self.tree)
         };
         self.stacks[thread].advance(time, base, &mut self.tree)
     }

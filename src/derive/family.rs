@@ -16,7 +16,7 @@ pub fn engine_kind(name: &str) -> Option<&str> {
         return match rest.split([' ', ']']).next()? {
             "EXTEND" | "PREFILL" | "SPLIT_PREFILL" => Some(Kind::PREFILL),
             "DECODE" => Some(Kind::DECODE),
-            "MIXED" => Some("mixed"),
+            "MIXED" => Some(Kind::MIXED),
             mode => mode.starts_with(char::is_uppercase).then_some(mode),
         };
     }
@@ -34,7 +34,7 @@ pub fn engine_kind(name: &str) -> Option<&str> {
         return None;
     };
     match (prompts, running) {
-        (true, true) => Some("mixed"),
+        (true, true) => Some(Kind::MIXED),
         (true, false) => Some(Kind::PREFILL),
         (false, true) => Some(Kind::DECODE),
         (false, false) => None,
@@ -93,9 +93,10 @@ pub fn fold(layer: &mut Layer, apart: &[String]) -> Table<LabelId, LabelId> {
         if at == families.len() {
             families.push((name, Members::default()));
         }
-        match name == label.name {
-            true => families[at].1.namesake = Some(id),
-            false => families[at].1.labels.push(id),
+        if name == label.name {
+            families[at].1.namesake = Some(id);
+        } else {
+            families[at].1.labels.push(id);
         }
         family_of[id] = Some(at);
     }

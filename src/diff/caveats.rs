@@ -62,12 +62,12 @@ fn step_not_judged(kind: &Judged) -> Option<Warning> {
 fn other_sizes(kind: &Judged, config: &Config) -> Option<Warning> {
     let size = kind.sheet.size();
     let factor = size.levels().new / size.levels().base;
-    let consequence = match kind.sheet.sizes_are_apart() {
-        true => "That is too far apart to compare their GPU work.",
-        false if size.differs_by(config.least_change(size.levels())) => {
-            "They are compared at equal size, so if the change made them larger, as more padding does, that is not judged."
-        }
-        false => return None,
+    let consequence = if kind.sheet.sizes_are_apart() {
+        "That is too far apart to compare their GPU work."
+    } else if size.differs_by(config.least_change(size.levels())) {
+        "They are compared at equal size, so if the change made them larger, as more padding does, that is not judged."
+    } else {
+        return None;
     };
     let message = format!(
         "The new side's {}s are {factor:.2} times as large. {consequence}",

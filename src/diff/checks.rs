@@ -52,12 +52,13 @@ fn kind_threshold(kind: &Judged, config: &Config) -> Option<Check> {
     let threshold = percent(config.kind_rule(kind.pair.name)?.threshold?.0);
     let name = format!("kind {}", kind.pair.name?);
     let passed = kind.verdict() != Verdict::Regressed;
-    let message = match passed {
-        true => format!("{name} is within its threshold of {threshold}"),
-        false => format!(
+    let message = if passed {
+        format!("{name} is within its threshold of {threshold}")
+    } else {
+        format!(
             "{name} moved by {} a step, past its threshold of {threshold}",
             signed_time(kind.net_ns() as i64)
-        ),
+        )
     };
     Some(Check { name: format!("{name} threshold"), passed, message })
 }
@@ -75,11 +76,8 @@ fn slowest_rank(kind: &Judged, config: &Config) -> Option<Check> {
         .collect();
     let (slowest, time) = times.iter().max_by(|(_, a), (_, b)| a.levels().new.total_cmp(&b.levels().new))?;
     // The imbalance is that of all kernels, and says nothing of a few.
-    let imbalance = if sheet.terms.names.focus.is_empty() {
-        sheet.parts(Which::Base).next()?.profile.imbalance
-    } else {
-        None
-    };
+    let is_whole = sheet.terms.names.focus.is_empty();
+    let imbalance = if is_whole { sheet.parts(Which::Base).next()?.profile.imbalance } else { None };
     let base = times.iter().map(|(_, own)| own.levels().base).fold(0.0, f64::max) * imbalance.unwrap_or(1.0);
     let ns = Both { base, new: time.levels().new };
     let config = config.for_kind(kind.pair.name);
@@ -174,12 +172,8 @@ pub fn budgets<'a>(
         if let Some(limits) = &rule.budget
             && is_asked
         {
-            checks.extend(step_budgets(
-                &limits.0,
-                sheet,
-                &format!(" per {}", step_word(Some(&rule.name))),
-                new,
-            ));
+            let within = format!(" per {}", step_word(Some(&rule.name)));
+            checks.extend(step_budgets(&limits.0, sheet, &within, new));
         }
     }
     checks

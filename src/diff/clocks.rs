@@ -1,12 +1,11 @@
 //! Tells a slower card from slower code. Code changes some kernels; a clock changes all that it binds by one factor.
 
-use super::both::{Both, Which};
+use super::both::Both;
 use super::config::Config;
-use super::sheet::{Cell, Cells, Sheet, sum};
+use super::sheet::{Cell, Cells, Sheet, kernels, sum};
 use crate::model::{Class, Diagnostic, Kind, Warning};
 use crate::stats::median;
 use crate::units::percent;
-use std::collections::BTreeSet;
 
 /// Fewer kernels than this can move together by chance, or for one cause in the code.
 const FEWEST_KERNELS: usize = 5;
@@ -27,9 +26,7 @@ struct Row {
 
 impl Row {
     fn of(sheet: &Sheet, cells: &[&Cell]) -> Self {
-        let kernels = Which::BOTH.map(|side| {
-            BTreeSet::from_iter(cells.iter().filter(|cell| cell.side == side).map(|cell| cell.kernel))
-        });
+        let kernels = kernels(cells);
         let is_same = |amounts: Both<f64>| amounts.delta().abs() <= 0.01 * amounts.least();
         let blocks = sum(cells, |cell| cell.entry.blocks.mean() / cell.entry.slots.len() as f64);
         // Where the data picks the kernels and the grids, the times are already those at equal size.

@@ -144,19 +144,16 @@ fn quantity<'de, D: Deserializer<'de>>(from: D, units: &[(&str, f64)]) -> Result
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        quantity(
-            from,
-            &[("ns", 1.0), ("us", 1e3), ("\u{b5}s", 1e3), ("\u{3bc}s", 1e3), ("ms", 1e6), ("s", 1e9)],
-        )
-        .map(Self)
+        let units = [("ns", 1.0), ("us", 1e3), ("\u{b5}s", 1e3), ("\u{3bc}s", 1e3), ("ms", 1e6), ("s", 1e9)];
+        quantity(from, &units).map(Self)
     }
 }
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let binary = [("KiB", 1024.0), ("MiB", 1024_f64.powi(2)), ("GiB", 1024_f64.powi(3))];
-        quantity(from, &[[("B", 1.0), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9)].as_slice(), &binary].concat())
-            .map(Self)
+        let decimal = [("B", 1.0), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9)];
+        quantity(from, &[&decimal[..], &binary].concat()).map(Self)
     }
 }
 

@@ -3,9 +3,12 @@
 use super::both::{Both, Which};
 use super::estimate::Estimate;
 use super::report::{Cause, CauseKind, Change, Fate, Whereabouts};
-use super::sheet::{Cell, Sheet, sum};
+use super::sheet::{Cell, Sheet, kernels, sum};
 use crate::analysis::profile::Place;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+/// A rank is named if it has this share of a change. Two ranks that changed alike have half each.
+const MOST_OF_IT: f64 = 0.75;
 
 /// The key with the largest sum.
 pub fn largest<K: Ord>(values: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
@@ -50,13 +53,8 @@ impl Whereabouts {
     }
 }
 
-/// A rank is named if it has this share of a change. Two ranks that changed alike have half each.
-const MOST_OF_IT: f64 = 0.75;
-
 pub fn describe(sheet: &Sheet, cells: &[&Cell], time: &Estimate) -> Cause {
-    let kernels = Which::BOTH.map(|side| {
-        BTreeSet::from_iter(cells.iter().filter(|cell| cell.side == side).map(|cell| cell.kernel))
-    });
+    let kernels = kernels(cells);
     let heaviest = |side| {
         let own = cells.iter().filter(|cell| cell.side == side);
         largest(own.map(|cell| (cell.kernel, cell.mean_ns())))

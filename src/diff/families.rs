@@ -106,10 +106,8 @@ fn signs<'a>(sheet: &Sheet<'a>, kernels: &BTreeMap<usize, Whole<'a>>, side: Whic
         if own.launches.only_side().is_none() {
             previous = if row.is_transfer { previous } else { Some(kernel) };
         } else if row.is_transfer {
-            signs.push((
-                Sign::Direction(row.name.trim_end_matches(" pageable").trim_end_matches(" pinned")),
-                kernel,
-            ));
+            let direction = row.name.trim_end_matches(" pageable").trim_end_matches(" pinned");
+            signs.push((Sign::Direction(direction), kernel));
         } else {
             let hundredths_per_step = (100.0 * own.launches.count[side]).round() as i64;
             let likeness = Likeness { class: row.class, hundredths_per_step, sites: own.sites.clone() };
@@ -166,15 +164,12 @@ pub fn families<'s, 'a>(sheet: &'s Sheet<'a>) -> Vec<Cells<'s, 'a>> {
 /// where more than its position says so.
 pub fn shared(families: &[Cells]) -> f64 {
     let is_known = |family: &&Cells| {
-        let rows = Which::BOTH.map(|side| {
-            family
-                .iter()
-                .filter(|cell| cell.side == side)
-                .map(|cell| stem(cell.row()))
-                .collect::<BTreeSet<_>>()
+        let stems = Which::BOTH.map(|side| {
+            let own = family.iter().filter(|cell| cell.side == side);
+            BTreeSet::from_iter(own.map(|cell| stem(cell.row())))
         });
         let has_place = family.iter().any(|cell| cell.site != Site::default());
-        rows.as_ref().all(|own| !own.is_empty()) && (has_place || !rows.base.is_disjoint(&rows.new))
+        stems.as_ref().all(|own| !own.is_empty()) && (has_place || !stems.base.is_disjoint(&stems.new))
     };
     let kernels = families.iter().filter(|family| !family[0].row().is_transfer);
     let ns = |families: &mut dyn Iterator<Item = &Cells>| {

@@ -105,9 +105,13 @@ impl<'a> Pair<'a> {
         // The end of a recording can cut a round short, but only the last.
         let has_other_rounds =
             rounds.differ() && rhythms[rounds.map(|steps| steps as f64).larger().other()].longest.is_some();
-        let paces = match rhythms.base.differs_from(&rhythms.new) {
-            true => rhythms.map(|own| own.rate),
-            false => has_other_rounds.then(|| rhythms.map(|_| rhythms.map(|own| own.rate).least()))?,
+        let rates = rhythms.map(|own| own.rate);
+        let paces = if rhythms.base.differs_from(&rhythms.new) {
+            rates
+        } else if has_other_rounds {
+            rates.map(|_| rates.least())
+        } else {
+            return None;
         };
         Some(paces.zip(rounds).map(|(pace, steps)| pace * steps as f64))
     }

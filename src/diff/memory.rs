@@ -29,7 +29,7 @@ pub fn most_bytes(side: &Side) -> Option<f64> {
 fn reserves(sides: Both<&Side>) -> Option<Both<Vec<f64>>> {
     let is_comparable =
         !sides.map(|side| side.first().source).differ() && !sides.any(Side::has_varying_sizes);
-    sides.try_map(|side| is_comparable.then(|| peaks(side, |profile| profile.peak_bytes))?)
+    if is_comparable { sides.try_map(|side| peaks(side, |profile| profile.peak_bytes)) } else { None }
 }
 
 /// The change, if it counts.

@@ -111,7 +111,7 @@ pub fn compare(sides: Both<&Side>, config: &Config) -> Result<Diff> {
     // A budget is about the new side as it ran, whatever the base.
     let as_ran = pairs.iter().filter_map(|pair| Some((pair, pair.sheet_of(Which::New, &terms)?)));
     checks.extend(checks::budgets(as_ran, sides.new, config));
-    let memory = is_whole.then(|| memory::judge(sides, &plain_sheets, config)).flatten();
+    let memory = if is_whole { memory::judge(sides, &plain_sheets, config) } else { None };
 
     let mut outcome = Outcome::of(&kinds, memory, &checks);
     let reasons = refuse::reasons(sides, basis, &kinds, &outcome, config);

@@ -76,10 +76,11 @@ impl Words<'_> {
             Some(Fate::Gone) => {
                 format!("{name} is gone{place}, and took {}{}", time(change.before_ns), self.per)
             }
-            _ => moved(&format!("the time of {name}{}", self.per), change) + "," + &place,
+            _ => {
+                let moved = moved(&format!("the time of {name}{}", self.per), change);
+                if place.is_empty() { moved } else { format!("{moved},{place}") }
+            }
         }
-        .trim_end_matches(',')
-        .to_owned()
     }
 
     fn of_cause(&self, cause: &Cause) -> String {
@@ -97,7 +98,8 @@ impl Words<'_> {
                 format!("syncs{per} {counted}{place}, and {idles} after them")
             }
             (CauseKind::Idle, Some(counted)) => {
-                format!("launches{per} {counted}, most{place}, and {idles}").replace(", most,", ",")
+                let most = if place.is_empty() { String::new() } else { format!(", most{place}") };
+                format!("launches{per} {counted}{most}, and {idles}")
             }
             (CauseKind::Idle, None) if is_worse => {
                 format!("a {}{place} makes the GPU wait {amount}{per}", cause.name)

@@ -10,6 +10,7 @@ use crate::analysis::profile::{Costs, Entry, HostCosts, Place, Profile, Rhythm, 
 use crate::model::Class;
 use crate::stats::median;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// The table of one process in one run.
@@ -97,6 +98,11 @@ pub fn sum<'a>(cells: &[&Cell<'a>], value: impl Fn(&Cell<'a>) -> f64) -> Both<f6
         sums[cell.side] += cell.share * value(cell);
     }
     sums
+}
+
+/// The kernels that each side launches.
+pub fn kernels(cells: &[&Cell]) -> Both<BTreeSet<usize>> {
+    Which::BOTH.map(|side| cells.iter().filter(|cell| cell.side == side).map(|cell| cell.kernel).collect())
 }
 
 pub struct Sheet<'a> {
@@ -229,9 +235,8 @@ impl<'a> Sheet<'a> {
         let mut sums: Vec<PerStep<f64>> =
             self.processes[processes.clone()].iter().map(|own| own.parts.as_ref().map(zeros)).collect();
         for cell in cells.iter().filter(|cell| processes.contains(&cell.process)) {
-            for (column, sum) in
-                sums[cell.process - processes.start][cell.side][cell.run].iter_mut().enumerate()
-            {
+            let columns = &mut sums[cell.process - processes.start][cell.side][cell.run];
+            for (column, sum) in columns.iter_mut().enumerate() {
                 *sum += value(cell, column);
             }
         }
@@ -284,9 +289,10 @@ impl<'a> Sheet<'a> {
 
     /// From one step to the next. A summary of format 1 has only the median.
     pub fn wall_time(&self) -> Estimate {
-        match self.terms.has_format_1 {
-            true => self.of_host(|host, _| Vec::from_iter(median(host.wall_ns.values()))),
-            false => self.step_time(|host| &host.wall_ns),
+        if self.terms.has_format_1 {
+            self.of_host(|host, _| Vec::from_iter(median(host.wall_ns.values())))
+        } else {
+            self.step_time(|host| &host.wall_ns)
         }
     }
 

@@ -109,19 +109,12 @@ impl Side {
     }
 
     fn of_run(mut self, run: Option<u32>) -> Result<Self> {
-        match run.map(|run| run as usize) {
-            None => {}
-            Some(run) if (1..=self.runs.len()).contains(&run) => {
-                self.runs = vec![self.runs.swap_remove(run - 1)]
-            }
-            Some(run) => {
-                return Err(problem(
-                    Diagnostic::NoData,
-                    format!("{} has no run {run}", self.name),
-                    format!("Its runs are 1 to {}.", self.runs.len()),
-                ));
-            }
+        let Some(run) = run.map(|run| run as usize) else { return Ok(self) };
+        if !(1..=self.runs.len()).contains(&run) {
+            let hint = format!("Its runs are 1 to {}.", self.runs.len());
+            return Err(problem(Diagnostic::NoData, format!("{} has no run {run}", self.name), hint));
         }
+        self.runs = vec![self.runs.swap_remove(run - 1)];
         Ok(self)
     }
 

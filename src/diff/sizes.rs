@@ -196,9 +196,11 @@ fn along_line(mut runs: Vec<Vec<f64>>, distances: &[Vec<f64>]) -> Observed {
 fn by_class(values: &PerStep<f64>, classes: &PerStep<Option<usize>>, count: usize) -> Both<Observed> {
     let steps = |side: Which| values[side].iter().flatten().zip(classes[side].iter().flatten());
     let usual = |class: usize| {
-        let of_class =
-            |side| steps(side).filter(|(_, own)| **own == Some(class)).map(|(value, _)| *value).collect();
-        Which::BOTH.map(|side| mean(&Vec::from_iter::<Vec<f64>>(of_class(side))).unwrap_or(0.0)).mean()
+        let mean_of = |side| {
+            let own = steps(side).filter(|(_, own)| **own == Some(class)).map(|(value, _)| *value);
+            mean(&Vec::from_iter(own)).unwrap_or(0.0)
+        };
+        Which::BOTH.map(mean_of).mean()
     };
     let usual: Vec<f64> = (0..count).map(usual).collect();
     let overall =
@@ -227,9 +229,10 @@ impl Sizes {
     ) -> Self {
         let yardsticks = yardsticks(runs, identity, is_traffic);
         let steps = step_sizes(runs, &yardsticks);
-        let method = match yardsticks.is_empty() {
-            true => Method::AsRan,
-            false => paired(&steps).or_else(|| line(&steps)).unwrap_or(Method::Apart),
+        let method = if yardsticks.is_empty() {
+            Method::AsRan
+        } else {
+            paired(&steps).or_else(|| line(&steps)).unwrap_or(Method::Apart)
         };
         Self { method, steps }
     }

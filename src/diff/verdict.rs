@@ -3,7 +3,7 @@
 use super::both::{Both, Which};
 use super::clocks;
 use super::config::Config;
-use super::families::families;
+use super::families::{families, shared};
 use super::gpu::{self, Gpu};
 use super::host::{self, Host};
 use super::kinds::Pair;
@@ -37,10 +37,10 @@ impl<'a> Judged<'a> {
             pair,
             sheet,
             gpu: gpu::judge(sheet, &families, config),
-            host: judges_host.then(|| host::judge(sheet, &families, config)).flatten(),
+            host: if judges_host { host::judge(sheet, &families, config) } else { None },
             frequencies: Vec::new(),
             kernels: clocks::Kernels::of(pair.name, sheet, &families),
-            shared: super::families::shared(&families),
+            shared: shared(&families),
         }
     }
 

@@ -19,6 +19,8 @@ impl Kind {
     pub const EVAL: &str = "eval";
     pub const PREFILL: &str = "prefill";
     pub const DECODE: &str = "decode";
+    /// Of a serving engine's steps that do both.
+    pub const MIXED: &str = "mixed";
     /// Of steps that nothing more is known of.
     pub const STEP: &str = "step";
 

@@ -56,7 +56,7 @@ pub fn overlapping(segments: &[Segment], stretch: &Segment) -> std::ops::Range<u
 /// Takes time that was not recorded out of the steps. One with launches on both sides of it is not whole.
 pub fn leave_out_unrecorded(evidence: &Evidence, steps: &mut Segments) {
     for pause in unrecorded(evidence.layer) {
-        let Some(sequence) = evidence.sequences().iter().find(|own| own.pid == pause.pid) else { continue };
+        let Some(sequence) = evidence.sequence(pause.pid) else { continue };
         let touched = overlapping(steps.list.rows(), &pause);
         for step in &mut steps.list.rows_mut()[touched] {
             let launches = sequence.positions(step);
@@ -94,7 +94,9 @@ fn filled(segments: Vec<Segment>, mut stretches: Vec<Segment>) -> Vec<Segment> {
     stretches.sort_by_key(|stretch| (stretch.pid, stretch.start));
     stretches.dedup_by(|later, earlier| {
         let joins = later.pid == earlier.pid && later.start <= earlier.end;
-        earlier.end = if joins { earlier.end.max(later.end) } else { earlier.end };
+        if joins {
+            earlier.end = earlier.end.max(later.end);
+        }
         joins
     });
     let mut all = Vec::new();

@@ -21,6 +21,11 @@ impl<'a> Evidence<'a> {
         self.sequences.get_or_init(|| Sequence::all(self.layer, self.parts))
     }
 
+    /// `None` for a process that launched nothing.
+    pub fn sequence(&self, pid: Pid) -> Option<&Sequence<'a>> {
+        self.sequences().iter().find(|sequence| sequence.pid == pid)
+    }
+
     /// Visits all work that is no compiler's, with the segment that it was launched in.
     pub fn visit(&self, segments: &Segments, mut visit: impl FnMut(&Work, Option<SegmentId>)) {
         let mut segment = None;
@@ -42,6 +47,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Without steps so far.
+    pub fn new(trust: f64, rule: String) -> Self {
+        Self { segments: Segments::default(), trust, rule }
+    }
+
     /// With the steps that `cuts` gives in each process, if any has some.
     pub fn from_cuts(
         evidence: &Evidence,

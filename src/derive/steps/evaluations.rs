@@ -17,6 +17,16 @@ struct Occurrence {
     heavy_before: usize,
 }
 
+/// An operation by which passes can be counted. Of several, the least is the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Counter {
+    /// By how many passes its count differs from what the heavy launches suggest.
+    error: usize,
+    per_pass: usize,
+    heavy_before: usize,
+    operation: u64,
+}
+
 /// A forward pass of a training step.
 struct Forward<'a> {
     sequence: &'a Sequence<'a>,
@@ -71,15 +81,18 @@ impl<'a> Forward<'a> {
         let found = Self::of(self.sequence, self.operations, stretch.clone()).occurrences;
         let counters = self.occurrences.iter().filter_map(|(operation, usual)| {
             let count = found.get(operation)?.count;
-            let error = ((count / usual.count) as f64 - about).abs();
-            (count % usual.count == 0).then_some((
-                error.round() as usize,
-                usual.count,
-                usual.heavy_before,
-                *operation,
-            ))
+            let error = ((count / usual.count) as f64 - about).abs().round() as usize;
+            let counter = Counter {
+                error,
+                per_pass: usual.count,
+                heavy_before: usual.heavy_before,
+                operation: *operation,
+            };
+            (count % usual.count == 0).then_some(counter)
         });
-        let Some((_, per_pass, heavy_before, operation)) = counters.min() else { return vec![stretch.start] };
+        let Some(Counter { per_pass, heavy_before, operation, .. }) = counters.min() else {
+            return vec![stretch.start];
+        };
         let places =
             stretch.clone().filter(|at| self.operations[self.sequence.work(*at).variant] == Some(operation));
         let later = places.step_by(per_pass).skip(1).filter_map(|place| {
@@ -118,7 +131,7 @@ pub fn add(evidence: &Evidence, candidate: &mut Candidate) {
     let mut steps = candidate.segments.list.rows().to_vec();
     let mut passes = Vec::new();
     for steps in steps.chunk_by_mut(|a, b| a.pid == b.pid) {
-        let Some(sequence) = evidence.sequences().iter().find(|own| own.pid == steps[0].pid) else {
+        let Some(sequence) = evidence.sequence(steps[0].pid) else {
             continue;
         };
         let Some(forward) = Forward::usual(sequence, &operations, steps) else { continue };

@@ -100,8 +100,8 @@ fn names(steps: &[Doings]) -> Vec<Option<&'static str>> {
 pub fn name(evidence: &Evidence, segments: &mut Segments) {
     let Some(first) = segments.main_kind() else { return };
     let marked = segments.kinds[first].clone();
-    if marked.region.as_deref().is_some_and(|region| [Kind::PREFILL, Kind::DECODE, "mixed"].contains(&region))
-    {
+    let is_an_engine_s = |region| [Kind::PREFILL, Kind::DECODE, Kind::MIXED].contains(&region);
+    if marked.region.as_deref().is_some_and(is_an_engine_s) {
         return;
     }
     let own: Vec<SegmentId> =

@@ -27,6 +27,9 @@ use serde::{Deserialize, Serialize};
 /// Steps must hold more than this share of the GPU's work.
 const LEAST_SHARE: f64 = 0.5;
 
+/// What stands for a detector's name where the user named the steps.
+const NAMED: &str = "--step";
+
 struct Detector {
     name: &'static str,
     /// The most trust that it gives.
@@ -88,11 +91,14 @@ fn complete(evidence: &Evidence, detector: &'static str, mut candidate: Candidat
     }
     between::leave_out_unrecorded(evidence, &mut candidate.segments);
     kinds::name(evidence, &mut candidate.segments);
-    let (score, reason) = match () {
-        _ if is_named => (1.0, ""),
-        _ if !coverage.are_most_steps_working() => (0.0, "most of its steps launch nothing"),
-        _ if share <= LEAST_SHARE => (0.0, "most of the work is outside its steps"),
-        _ => (candidate.trust * share, "another has a better score"),
+    let (score, reason) = if is_named {
+        (1.0, "")
+    } else if !coverage.are_most_steps_working() {
+        (0.0, "most of its steps launch nothing")
+    } else if share <= LEAST_SHARE {
+        (0.0, "most of the work is outside its steps")
+    } else {
+        (candidate.trust * share, "another has a better score")
     };
     let counts: Vec<String> =
         candidate.counts().iter().map(|(kind, count)| format!("{count} x {kind}")).collect();
@@ -108,8 +114,6 @@ fn complete(evidence: &Evidence, detector: &'static str, mut candidate: Candidat
     };
     Scored { candidate, considered }
 }
-
-const NAMED: &str = "--step";
 
 /// A region that counts the same steps as the best candidate knows their names and edges, and so takes its place.
 fn choose(scored: &[Scored]) -> Option<(usize, &'static str)> {

@@ -3,6 +3,7 @@
 
 use super::candidate::{Candidate, Evidence};
 use super::families::{Call, Families, Family};
+use super::parts::Part;
 use super::sequence::Sequence;
 use crate::derive::family::family;
 use crate::error::problem;
@@ -30,11 +31,10 @@ fn find<'a>(layer: &'a Layer, wanted: &str) -> Result<Family<'a>> {
         }
     }
     let names: Vec<&str> = families.iter().take(MOST_SUGGESTIONS).map(|family| family.name).collect();
-    let hint = match names.is_empty() {
-        true => {
-            "This recording has no regions. Leave out --step to find the steps in the launches.".to_owned()
-        }
-        false => format!("Choose one of: {}.", names.join(", ")),
+    let hint = if names.is_empty() {
+        "This recording has no regions. Leave out --step to find the steps in the launches.".to_owned()
+    } else {
+        format!("Choose one of: {}.", names.join(", "))
     };
     Err(problem(
         Diagnostic::UnknownName,
@@ -77,20 +77,19 @@ fn between_markers(sequence: &Sequence, calls: &[Call], kind: KindId) -> Vec<Seg
 
 fn contains_optimizer(sequence: &Sequence, call: &Call) -> bool {
     let inside = sequence.position(call.start)..sequence.position(call.end);
-    inside.into_iter().any(|at| sequence.part(at) == super::parts::Part::Optimizer)
+    inside.into_iter().any(|at| sequence.part(at) == Part::Optimizer)
 }
 
 pub fn propose(evidence: &Evidence, wanted: &str) -> Result<Candidate> {
     let family = find(evidence.layer, wanted)?;
     let rule = format!("--step names the region {:?}", family.name);
-    let mut candidate = Candidate { segments: Segments::default(), trust: 1.0, rule };
+    let mut candidate = Candidate::new(1.0, rule);
     let kind = candidate.segments.add_kind(family.kind(true));
     candidate.set_steps(family.calls.iter().map(|call| call.as_step(kind)).collect());
     if is_marker(evidence, &candidate.segments) {
         let mut steps = Vec::new();
         for calls in family.calls.chunk_by(|a, b| a.pid == b.pid) {
-            if let Some(sequence) = evidence.sequences().iter().find(|sequence| sequence.pid == calls[0].pid)
-            {
+            if let Some(sequence) = evidence.sequence(calls[0].pid) {
                 steps.extend(between_markers(sequence, calls, kind));
             }
         }

@@ -201,9 +201,10 @@ impl Parts {
     }
 
     pub fn is_backward(&self, work: &Work) -> bool {
-        let seems_so = match self.has_autograd {
-            true => work.thread.is_some_and(|thread| self.is_autograd[thread]),
-            false => self.is_named_backward[work.variant],
+        let seems_so = if self.has_autograd {
+            work.thread.is_some_and(|thread| self.is_autograd[thread])
+        } else {
+            self.is_named_backward[work.variant]
         };
         seems_so || self.contexts[work.context].backward
     }

@@ -51,8 +51,10 @@ fn cuts_at_lookups(sequence: &Sequence) -> Option<Vec<usize>> {
 /// Only a program that generates has tokens: a classifier or a router takes an argmax too.
 pub fn propose_tokens(evidence: &Evidence) -> Option<Candidate> {
     let by = |part, rule, cuts: fn(&Sequence) -> Option<Vec<usize>>| {
-        let candidate =
-            evidence.parts.has(part).then(|| Candidate::from_cuts(evidence, TOKEN_TRUST, rule, cuts))??;
+        if !evidence.parts.has(part) {
+            return None;
+        }
+        let candidate = Candidate::from_cuts(evidence, TOKEN_TRUST, rule, cuts)?;
         kinds::generates(evidence, &candidate.segments).then_some(candidate)
     };
     by(Part::Pick, "a step ends with the choice of a token", cuts_at_picks)

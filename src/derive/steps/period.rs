@@ -55,7 +55,9 @@ struct Sums {
 
 /// The launch calls of one process. A graph's kernels are one call. There is one sum more than calls,
 /// so that a piece's content and kernel time are subtractions.
-struct Calls(Vec<Sums>);
+struct Calls {
+    sums: Vec<Sums>,
+}
 
 struct Period {
     anchors: Vec<usize>,
@@ -86,17 +88,17 @@ impl Calls {
             }
         }
         list.push(Sums { position: sequence.len() as u32, ..sums });
-        Self(list)
+        Self { sums: list }
     }
 
     fn len(&self) -> usize {
-        self.0.len() - 1
+        self.sums.len() - 1
     }
 
     fn content(&self, from: usize, to: usize) -> Content {
         Content {
-            all: self.0[to].all.wrapping_sub(self.0[from].all),
-            weighty: self.0[to].weighty.wrapping_sub(self.0[from].weighty),
+            all: self.sums[to].all.wrapping_sub(self.sums[from].all),
+            weighty: self.sums[to].weighty.wrapping_sub(self.sums[from].weighty),
             calls: to - from,
         }
     }
@@ -106,7 +108,7 @@ impl Calls {
     }
 
     fn kernel_ns(&self, from: usize, to: usize) -> Ns {
-        self.0[to].kernel_ns - self.0[from].kernel_ns
+        self.sums[to].kernel_ns - self.sums[from].kernel_ns
     }
 
     /// The positions of each symbol that repeats; of symbols with the same count, those of the earliest and the latest.
@@ -193,7 +195,7 @@ impl Calls {
         if 2 * (cuts[1] - cuts[0]) < length {
             cuts.remove(0);
         }
-        let mut cuts: Vec<usize> = cuts.into_iter().map(|at| self.0[at].position as usize).collect();
+        let mut cuts: Vec<usize> = cuts.into_iter().map(|at| self.sums[at].position as usize).collect();
         cuts.dedup();
         Some(cuts)
     }

@@ -25,14 +25,10 @@ fn says_step(name: &str) -> bool {
     matches!(last_word, Some("step" | "profilerstep" | "iter" | "iteration")) && !name.contains("optim")
 }
 
-fn candidate(trust: f64, rule: String) -> Candidate {
-    Candidate { segments: Segments::default(), trust, rule }
-}
-
 pub fn propose_engine(evidence: &Evidence) -> Option<Candidate> {
     let layer = evidence.layer;
     let kinds = layer.labels.map(|label| engine_kind(&label.name));
-    let mut candidate = candidate(ENGINE_TRUST, "a serving engine marks its steps".to_owned());
+    let mut candidate = Candidate::new(ENGINE_TRUST, "a serving engine marks its steps".to_owned());
     let mut steps = Vec::new();
     for range in &layer.events.ranges {
         if let Some(name) = kinds[range.label] {
@@ -54,7 +50,7 @@ pub fn propose_single(evidence: &Evidence) -> Option<Candidate> {
     if families.list.iter().any(|family| family.count() != 1) {
         return None;
     }
-    let mut candidate = candidate(STEP_TRUST, format!("the region {:?} is the one step", only.name));
+    let mut candidate = Candidate::new(STEP_TRUST, format!("the region {:?} is the one step", only.name));
     let kind = candidate.segments.add_kind(only.kind(true));
     candidate.set_steps(only.calls.iter().map(|call| call.as_step(kind)).collect());
     Some(candidate)
@@ -112,9 +108,15 @@ pub fn propose_repeating(evidence: &Evidence) -> Option<Candidate> {
     let (first, _) = round.iter().min_by_key(|(own, _)| own.calls[0].start)?;
 
     let mut candidate = match round.len() {
-        1 if says_step(first.name) => candidate(STEP_TRUST, format!("the region {:?} is a step", first.name)),
-        1 => candidate(REGION_TRUST, format!("the region {:?} is the outermost that repeats", first.name)),
-        count => candidate(REGION_TRUST, format!("{count} regions take turns, from {:?} on", first.name)),
+        1 if says_step(first.name) => {
+            Candidate::new(STEP_TRUST, format!("the region {:?} is a step", first.name))
+        }
+        1 => {
+            Candidate::new(REGION_TRUST, format!("the region {:?} is the outermost that repeats", first.name))
+        }
+        count => {
+            Candidate::new(REGION_TRUST, format!("{count} regions take turns, from {:?} on", first.name))
+        }
     };
     let kind = candidate.segments.add_kind(first.kind(round.len() == 1));
     let mut steps: Vec<Segment> = first.calls.iter().map(|call| call.as_step(kind)).collect();

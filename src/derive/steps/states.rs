@@ -19,6 +19,7 @@ const COMPILING_FACTOR: f64 = 8.0;
 /// It autotunes if it has this many times the launches and the GPU time.
 const AUTOTUNING_FACTOR: f64 = 3.0;
 
+/// Among fewer steps, the later half is too small to say what is usual.
 const FEW_STEPS: usize = 8;
 
 /// A step, with what tells its state.
@@ -115,7 +116,8 @@ struct Usual {
 
 impl Usual {
     fn of(steps: &[Step]) -> Self {
-        let later = &steps[if steps.len() < FEW_STEPS { steps.len().min(2) / 2 } else { steps.len() / 2 }..];
+        let early = if steps.len() < FEW_STEPS { usize::from(steps.len() > 1) } else { steps.len() / 2 };
+        let later = &steps[early..];
         let usual = |value: &dyn Fn(&Step) -> f64| median(later.iter().map(value)).unwrap_or(0.0);
         let gpu_ns = usual(&Step::gpu_ns);
         let launches = usual(&Step::launches);
@@ -175,11 +177,14 @@ fn mark(steps: &mut [Step], skip: Option<usize>, is_last: bool) {
     let later = &steps[warm_up.min(whole)..whole];
     let are_one_offs_rare = 2 * later.iter().filter(|step| usual.is_one_off(step)).count() < later.len();
     for (at, step) in steps.iter_mut().enumerate() {
-        step.segment.state = match at {
-            _ if at >= whole => State::NotRecorded,
-            _ if usual.is_one_off(step) && (are_one_offs_rare || at < warm_up) => State::OneOff,
-            _ if at < warm_up => State::WarmUp,
-            _ => State::Steady,
+        step.segment.state = if at >= whole {
+            State::NotRecorded
+        } else if usual.is_one_off(step) && (are_one_offs_rare || at < warm_up) {
+            State::OneOff
+        } else if at < warm_up {
+            State::WarmUp
+        } else {
+            State::Steady
         };
     }
 }
