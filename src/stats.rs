@@ -33,6 +33,12 @@ pub fn median_ns(values: impl IntoIterator<Item = i64>) -> Option<i64> {
     median(values.into_iter().map(|ns| ns as f64)).map(|ns| ns.round() as i64)
 }
 
+/// Of an even number of values, the lower middle one. It reorders them.
+pub fn lower_median<T: Copy + Ord>(values: &mut [T]) -> Option<T> {
+    let last = values.len().checked_sub(1)?;
+    Some(*values.select_nth_unstable(last / 2).1)
+}
+
 pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }

@@ -164,6 +164,23 @@ fn the_wait_for_another_rank_s_profiler_is_no_straggler_and_hides_none() {
 }
 
 #[test]
+fn a_forecast_is_no_share_of_the_wait_for_another_rank_s_profiler() {
+    let mut job = Job::new(2);
+    job.now[0] += 300_000.0;
+    let sandbox = job.run(|job| {
+        job.compute("gemm", &[2500.0, 500.0]);
+        job.now[1] += 2000.0;
+        job.compute("norm", &[10.0, 10.0]);
+        job.all_reduce(&[0, 1], 50.0);
+    });
+    let findings = sandbox.json("suggest --skip 0")["findings"].take();
+    let gap = row(&findings, "code", "idle_gap");
+    for field in ["share_pct", "forecast_pct"] {
+        assert!((70.0..85.0).contains(&gap[field].as_f64().unwrap()), "{gap}");
+    }
+}
+
+#[test]
 fn recordings_of_other_steps_are_lined_up_by_when_their_collectives_end() {
     for windows in [[0..12, 3..12], [0..9, 0..12], [0..10, 2..12], [1..11, 0..12]] {
         let shared = windows[0].end.min(windows[1].end) - windows[0].start.max(windows[1].start);

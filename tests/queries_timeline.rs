@@ -187,6 +187,15 @@ fn memory_finds_the_peak_what_was_live_then_the_leak_and_the_churn() {
 }
 
 #[test]
+fn pytorch_s_reserve_is_not_said_to_be_never_freed() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("tests/data/sessions/healthy.gpu.db.zst").copy("examples/traces/clinic.sqlite.gz");
+    let reserve = sandbox.ok("memory -s healthy.gpu.db.zst").says("PyTorch keeps its blocks as a reserve");
+    assert!(!reserve.stdout.contains("never freed"));
+    sandbox.ok("memory -s clinic.sqlite.gz").says("64.0 MiB is never freed.");
+}
+
+#[test]
 fn without_addresses_the_peak_is_known_and_leaks_are_not() {
     let mut trace = Trace::new();
     trace.kernel("a", 0.0, 5.0, 5.0).memory(1.0, 0, 300).memory(2.0, 0, 200).memory(3.0, 0, -300);

@@ -99,6 +99,26 @@ fn a_wish_that_names_nothing_is_an_error() {
 }
 
 #[test]
+fn a_wish_says_what_it_matched_and_takes_a_class_for_its_modules() {
+    let sandbox = steps(1010.0, |trace, start| {
+        trace.host("python_function", "nn.Module: Linear_0", start + 0.5, 3.0, json!({}));
+        trace.op("aten::linear", start + 0.8, 1.5).kernel("gemm", start + 1.0, start + 5.0, 600.0);
+        trace.kernel("bias", start + 2.4, start + 605.0, 300.0);
+        trace.kernel("upsample_bilinear", start + 4.0, start + 905.0, 100.0);
+        trace.call("cudaDeviceSynchronize", start + 6.0, 1001.0);
+    });
+    for (text, kind, us) in
+        [("Linear", "module", 900.0), ("::linear", "operator", 600.0), ("linear", "kernel", 100.0)]
+    {
+        let change = &sandbox.json(&format!("what-if --faster {text}=2"))["changes"][0];
+        assert_eq!(change["matched"]["kind"], kind);
+        assert_near_us(&change["gpu_ns"], us);
+    }
+    sandbox.ok("what-if --faster ::linear=2").says("::linear matches the operator aten::linear.");
+    assert_eq!(column(&sandbox.json("kernels --region Linear")["kernels"], "name"), json!(["gemm", "bias"]));
+}
+
+#[test]
 fn a_profiler_s_pause_is_neither_a_finding_nor_part_of_the_step() {
     let sandbox = steps(3110.0, |trace, start| {
         trace.host("overhead", "Activity Buffer Request", start, 3000.0, json!({}));
@@ -125,6 +145,22 @@ fn cudnn_s_transposes_are_a_slow_layout() {
     let sandbox =
         queued(&[("cudnn::nchwToNhwcKernel", 200.0), ("xmma_fprop_implicit_gemm", 500.0), (norm, 400.0)]);
     assert_near_us(&first_finding(&sandbox, "slow_layout")["forecast_ns"], 200.0 + 0.55 * 400.0);
+}
+
+#[test]
+fn casts_take_the_gaps_before_them_along() {
+    let sandbox = steps(1000.0, |trace, start| {
+        for launch in 0..10 {
+            let call = start + 100.0 * f64::from(launch);
+            let name = if launch % 2 == 0 { "at::native::bfloat16_copy_kernel_cuda" } else { "gemm" };
+            trace.kernel(name, call, call + 5.0, 60.0);
+        }
+    });
+    let findings = sandbox.json("suggest")["findings"].take();
+    let casts = row(&findings, "code", "dtype_casts");
+    assert_eq!(casts["message"], "the step converts between types in 5 launches per step");
+    assert!(casts["evidence"].as_str().unwrap().contains("300 us in all. The gaps before"));
+    assert!(casts["forecast_ns"].as_i64().unwrap() > 350_000, "{casts}");
 }
 
 #[test]
@@ -583,6 +619,10 @@ fn a_forecast_for_gpus_that_start_at_different_times_fits_into_the_run() {
         }
         let finding = first_finding(&Sandbox::with(&trace), "idle_gap");
         assert_eq!(finding["per_step"], has_steps);
+        if !has_steps {
+            // What the process wins, and not a mean GPU.
+            assert!(finding["forecast_ns"].as_i64().unwrap() > 95_000_000, "{finding}");
+        }
         for field in ["forecast_pct", "share_pct"] {
             assert!((90.0..=100.0).contains(&finding[field].as_f64().unwrap()), "{finding}");
         }

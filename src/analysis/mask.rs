@@ -55,10 +55,17 @@ pub struct Mask {
 const NAMEABLE: [RangeKind; 4] =
     [RangeKind::Region, RangeKind::Operator, RangeKind::Module, RangeKind::Frame];
 
+/// Whether `text` is exactly the class of some module. `Linear` then means those, and not `aten::linear`.
+pub fn names_class(layer: &Layer, text: &str) -> bool {
+    layer.labels.rows().iter().any(|label| label.kind == RangeKind::Module && label.class() == text)
+}
+
 /// The labels of the first kind that has any with this text, and that kind.
 pub fn labels_with(layer: &Layer, text: &str) -> Option<(RangeKind, Table<LabelId, bool>)> {
+    let is_class = names_class(layer, text);
     let has_text = |label: &Label| match label.kind {
-        RangeKind::Region | RangeKind::Operator => contains_text(&label.name, text),
+        RangeKind::Region => contains_text(&label.name, text),
+        RangeKind::Operator => label.name == text || (!is_class && contains_text(&label.name, text)),
         _ => label.is_place(text),
     };
     let of_kind = |kind| (kind, layer.labels.map(|label| label.kind == kind && has_text(label)));
@@ -103,10 +110,17 @@ impl Mask {
     pub fn judged(&self, layer: &Layer) -> Self {
         let Some(kind) = self.kind(layer) else { return self.clone() };
         let steady = Some(Standing { kind: Some(kind), state: State::Steady });
-        match layer.derived.tallies.iter().any(|tally| tally.standing == steady) {
-            true => Self { steady: true, kinds: Kinds::Only(kind), ..self.clone() },
-            false => Self { steady: false, ..self.clone() },
+        if layer.derived.tallies.iter().any(|tally| tally.standing == steady) {
+            Self { steady: true, kinds: Kinds::Only(kind), ..self.clone() }
+        } else {
+            Self { steady: false, ..self.clone() }
         }
+    }
+
+    /// Without the contexts that `keeps` refuses.
+    pub fn narrowed(&self, keeps: impl Fn(ContextId) -> bool) -> Self {
+        let contexts = self.contexts.iter().map(|(id, is_selected)| *is_selected && keeps(id)).collect();
+        Self { contexts, ..self.clone() }
     }
 
     /// Whether it selects by steps at all.

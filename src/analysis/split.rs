@@ -5,6 +5,7 @@ use super::mask::Mask;
 use super::recorded::Resumptions;
 use crate::model::*;
 use serde::{Deserialize, Serialize};
+use std::ops::Range as Span;
 
 /// The length of a union of intervals that are added in order of their start.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +28,19 @@ impl Union {
         self.total_ns += added;
         added
     }
+}
+
+/// When each device runs any of `work`, which is in order of its start. The spans are in order and do not touch.
+pub fn busy_spans<'a>(layer: &Layer, work: impl Iterator<Item = &'a Work>) -> Table<DeviceId, Vec<Span<Ns>>> {
+    let mut spans = layer.devices.map(|_| Vec::<Span<Ns>>::new());
+    for work in work {
+        let own = &mut spans[layer.device_of(work)];
+        match own.last_mut() {
+            Some(last) if work.start <= last.end => last.end = last.end.max(work.end()),
+            _ => own.push(work.start..work.end()),
+        }
+    }
+    spans
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use crate::units;
 /// Takes a wait for another rank's recording out of the judged time. `ns` is a sum.
 fn leave_out_start(overview: &mut Overview, ns: Ns) {
     let judged = &mut overview.judged;
+    let total_ns = judged.total_ns();
     let mean_ns = judged.mean(ns);
     let exposed_ns = mean_ns.min(judged.exposed_comm_ns);
     judged.comm_ns -= mean_ns.min(judged.comm_ns);
@@ -19,8 +20,11 @@ fn leave_out_start(overview: &mut Overview, ns: Ns) {
     judged.start_up_ns += exposed_ns;
     // The rank that began last has this finding without the wait in it.
     overview.findings.retain(|finding| finding.code != Code::ExposedComm);
-    for finding in overview.findings.iter_mut().filter(|finding| !finding.code.is_about_memory()) {
-        finding.share_pct = units::share(finding.saving_ns, judged.total_ns());
+    // A recompilation is a share of the whole run, and not of the judged time.
+    let growth = total_ns as f64 / judged.total_ns().max(1) as f64;
+    for finding in overview.findings.iter_mut().filter(|finding| finding.code != Code::Recompilation) {
+        finding.share_pct *= growth;
+        finding.forecast_pct = finding.forecast_pct.map(|pct| pct * growth);
     }
 }
 

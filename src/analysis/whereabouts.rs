@@ -62,9 +62,10 @@ fn visit_ranges(nesting: &Nesting, span: Span<Ns>, visit: &mut dyn FnMut(Stay)) 
 impl<'a> Whereabouts<'a> {
     pub fn new(layer: &'a Layer) -> Self {
         let main = main_threads(layer);
-        let known = match layer.events.samples.is_empty() {
-            true => Known::Ranges(Nesting::by_thread(layer, |kind| kind != RangeKind::Region)),
-            false => Known::Samples(from_samples(layer, &main)),
+        let known = if layer.events.samples.is_empty() {
+            Known::Ranges(Nesting::by_thread(layer, |kind| kind != RangeKind::Region))
+        } else {
+            Known::Samples(from_samples(layer, &main))
         };
         Self { known, main }
     }

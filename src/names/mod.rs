@@ -9,7 +9,7 @@ mod short;
 mod signature;
 
 pub use distinct::make_distinct;
-pub use matching::match_kernels;
+pub use matching::{Matches, match_kernels};
 pub use short::begins_with_class;
 
 use crate::model::Kernel;

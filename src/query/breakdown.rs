@@ -7,8 +7,9 @@ use super::operator::shapes::{self, ShapeRow};
 use super::ranges::{self, RangeRow};
 use super::rates::RatedOperators;
 use super::roof::Roof;
+use super::sum::Sum;
 use super::{Inquiry, Listing, Need};
-use crate::analysis::mask::Mask;
+
 use crate::model::*;
 use crate::store::Depth;
 use anyhow::Result;
@@ -48,13 +49,11 @@ pub fn breakdown(inquiry: &Inquiry, text: &str) -> Result<Breakdown> {
     let range = RangeRow { name, ..row.unwrap_or(RangeRow { calls: Some(0), ..RangeRow::default() }) };
 
     let within = layer.derived.contexts.within(&own);
-    let contexts = within.iter().map(|(id, inside)| *inside && data.mask.contexts[id]).collect();
-    let mask = Mask { contexts, ..data.mask.clone() };
+    let mask = data.mask.narrowed(|context| within[context]);
     let operators = RatedOperators::of(layer, &mask, ceilings);
-    let mut other_work: BTreeMap<_, (u64, Ns)> = BTreeMap::new();
+    let mut other_work: BTreeMap<_, Sum> = BTreeMap::new();
     for tally in mask.tallies(layer).filter(|tally| layer.kernel_of(tally.variant).is_none()) {
-        let sum = other_work.entry(layer.short_name(tally.variant)).or_default();
-        *sum = (sum.0 + tally.count, sum.1 + tally.total_ns);
+        other_work.entry(layer.short_name(tally.variant)).or_default().add(tally.count, tally.total_ns);
     }
     let is_range = |label: &Label| matches!(label.kind, RangeKind::Region | RangeKind::Operator);
     let mut inner = ranges::sums(layer, &mask, &operators, |id, label| {
@@ -63,17 +62,15 @@ pub fn breakdown(inquiry: &Inquiry, text: &str) -> Result<Breakdown> {
     inner.retain(|row| row.self_ns > 0);
     inner.sort_by_key(|row| std::cmp::Reverse(row.self_ns));
     let lacks_shapes = layer.labels.rows().iter().all(|label| label.shapes.is_none());
+    let shapes_in = if lacks_shapes { inquiry.best_source(Need::Operators).ok() } else { None };
     Ok(Breakdown {
         shapes: inquiry.list(shapes::rows(layer, &mask, &own, &operators, ceilings)),
         ceilings,
-        shapes_in: inquiry
-            .best_source(Need::Operators)
-            .ok()
-            .filter(|source| *source != layer.info.source && lacks_shapes),
+        shapes_in: shapes_in.filter(|source| *source != layer.info.source),
         kernels: kernels::rows(inquiry, layer, kernels::sums(layer, mask.tallies(layer)), range.total_ns)?,
         other_work: other_work
             .into_iter()
-            .map(|(name, (count, total_ns))| OtherWork { name: name.into_owned(), count, total_ns })
+            .map(|(name, sum)| OtherWork { name: name.into_owned(), count: sum.count, total_ns: sum.ns })
             .collect(),
         inner: inquiry.list(inner),
         range,

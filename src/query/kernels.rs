@@ -37,17 +37,33 @@ pub struct Units {
     pub sampling: Option<Sampling>,
 }
 
-/// The launches and the time of each kernel that has any among `tallies`, largest total first.
-pub fn sums<'a>(layer: &Layer, tallies: impl Iterator<Item = &'a Tally>) -> Vec<(KernelId, u64, Ns)> {
-    let mut sums = layer.kernels.map(|_| (0, 0));
+#[derive(Clone, Copy)]
+pub struct KernelSum {
+    pub id: KernelId,
+    /// At least one.
+    pub launches: u64,
+    pub total_ns: Ns,
+}
+
+impl KernelSum {
+    pub fn mean_ns(&self) -> Ns {
+        self.total_ns / self.launches as Ns
+    }
+}
+
+/// Of each kernel that has launches among `tallies`, largest total first.
+pub fn sums<'a>(layer: &Layer, tallies: impl Iterator<Item = &'a Tally>) -> Vec<KernelSum> {
+    let mut sums: Vec<KernelSum> =
+        layer.kernels.iter().map(|(id, _)| KernelSum { id, launches: 0, total_ns: 0 }).collect();
     for tally in tallies {
         if let Some(kernel) = layer.activity(tally.variant).kernel() {
-            sums[kernel] = (sums[kernel].0 + tally.count, sums[kernel].1 + tally.total_ns);
+            let sum = &mut sums[kernel.index()];
+            sum.launches += tally.count;
+            sum.total_ns += tally.total_ns;
         }
     }
-    let mut sums: Vec<_> =
-        sums.iter().filter(|(_, sum)| sum.0 > 0).map(|(kernel, sum)| (kernel, sum.0, sum.1)).collect();
-    sums.sort_by_key(|(kernel, _, ns)| (std::cmp::Reverse(*ns), *kernel));
+    sums.retain(|sum| sum.launches > 0);
+    sums.sort_by_key(|sum| std::cmp::Reverse(sum.total_ns));
     sums
 }
 
@@ -55,32 +71,34 @@ pub fn sums<'a>(layer: &Layer, tallies: impl Iterator<Item = &'a Tally>) -> Vec<
 pub fn rows(
     inquiry: &Inquiry,
     layer: &Layer,
-    sums: Vec<(KernelId, u64, Ns)>,
+    sums: Vec<KernelSum>,
     whole_ns: Ns,
 ) -> Result<Listing<KernelRow>> {
     let counters = inquiry.counters_for(layer)?;
     let has_counters = inquiry.has(Need::Counters);
-    Ok(inquiry.list(sums.into_iter().map(|(id, launches, total_ns)| {
-        let kernel = &layer.kernels[id];
-        let units = counters[id].as_ref().map(|own| Units { loads: own.loads, sampling: own.sampling });
+    let row = |sum: KernelSum| {
+        let kernel = &layer.kernels[sum.id];
+        let counters = counters[sum.id].as_ref();
+        let units = counters.map(|own| Units { loads: own.loads, sampling: own.sampling });
         KernelRow {
             short_name: kernel.short.clone(),
             class: kernel.class,
-            launches,
-            total_ns,
-            mean_ns: total_ns / launches as Ns,
-            share_pct: share(total_ns, whole_ns),
-            bound: counters[id].as_ref().and_then(Counters::bound),
+            launches: sum.launches,
+            total_ns: sum.total_ns,
+            mean_ns: sum.mean_ns(),
+            share_pct: share(sum.total_ns, whole_ns),
+            bound: counters.and_then(Counters::bound),
             name: kernel.name.clone(),
             units: has_counters.then(|| units.unwrap_or_default()),
         }
-    })))
+    };
+    Ok(inquiry.list(sums.into_iter().map(row)))
 }
 
 pub fn kernels(inquiry: &Inquiry, text: Option<&str>) -> Result<Kernels> {
     let data = inquiry.data(Need::Totals, Depth::Sums)?;
     let mut sums = sums(&data.layer, data.mask.tallies(&data.layer));
-    sums.retain(|(id, ..)| is_named(&data.layer.kernels[*id], text));
-    let kernel_ns = sums.iter().map(|sum| sum.2).sum();
+    sums.retain(|sum| is_named(&data.layer.kernels[sum.id], text));
+    let kernel_ns = sums.iter().map(|sum| sum.total_ns).sum();
     Ok(Kernels { kernel_ns, kernels: rows(inquiry, &data.layer, sums, kernel_ns)? })
 }

@@ -1,9 +1,9 @@
 //! `layers`: what each layer holds, and whether the layers are of one program.
 
-use super::counters::kernel_names;
-use super::{Inquiry, Need};
+use super::partners::match_layers;
+use super::{Inquiry, Need, kernels};
 use crate::model::*;
-use crate::names::match_kernels;
+
 use crate::store::Depth;
 use crate::units::{counted, share};
 use anyhow::Result;
@@ -78,24 +78,20 @@ pub fn layers(inquiry: &Inquiry) -> Result<Layers> {
         inquiry.warn(Warning::new(Diagnostic::TargetChanged, message));
     }
     for failure in &session.failures {
-        inquiry.warn(Warning::new(
-            Diagnostic::PhaseFailed,
-            format!(
-                "The {} phase failed: {}",
-                failure.phase,
-                failure.error.lines().next().unwrap_or_default()
-            ),
-        ));
+        let cause = failure.error.lines().next().unwrap_or_default();
+        let message = format!("The {} phase failed: {cause}", failure.phase);
+        inquiry.warn(Warning::new(Diagnostic::PhaseFailed, message));
     }
     Ok(Layers { layers, failures: session.failures.clone() })
 }
 
 fn compare(inquiry: &Inquiry, row: &mut LayerRow, own: &Layer, main: &Layer) {
-    let matches = match_kernels(&kernel_names(own), &kernel_names(main));
+    let matches = match_layers(own, main);
     let matched: BTreeSet<usize> = matches.partner.iter().flatten().copied().collect();
-    let sums = super::kernels::sums(main, main.derived.tallies.iter());
-    let covered_ns = sums.iter().filter(|sum| matched.contains(&sum.0.index())).map(|sum| sum.2).sum();
-    row.covers_pct = share(covered_ns, sums.iter().map(|sum| sum.2).sum());
+    let sums = kernels::sums(main, main.derived.tallies.iter());
+    let covered_ns =
+        sums.iter().filter(|sum| matched.contains(&sum.id.index())).map(|sum| sum.total_ns).sum();
+    row.covers_pct = share(covered_ns, sums.iter().map(|sum| sum.total_ns).sum());
     row.unmatched_kernels = own.kernels.len() - matched.len();
     row.ambiguous_kernels = matches.ambiguous.iter().map(|at| own.kernels.rows()[*at].name.clone()).collect();
 

@@ -11,6 +11,7 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 
 const MOST_SUGGESTIONS: usize = 8;
+const MOST_NEAR: usize = 5;
 
 /// Something that goes by several names. The first is the one to show.
 struct Candidate<'a, T> {
@@ -38,8 +39,26 @@ fn best<'c, 'a, T>(
 
 fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     let more = names.len().saturating_sub(MOST_SUGGESTIONS);
-    let shown: Vec<String> = names.take(MOST_SUGGESTIONS).map(|name| format!("\"{name}\"")).collect();
-    format!("{}{}", shown.join(", "), if more > 0 { format!(" and {more} more") } else { String::new() })
+    let shown = Vec::from_iter(names.take(MOST_SUGGESTIONS).map(|name| format!("\"{name}\""))).join(", ");
+    if more > 0 { format!("{shown} and {more} more") } else { shown }
+}
+
+fn ambiguous<T>(what: &str, text: &str, fitting: &[&Candidate<T>]) -> anyhow::Error {
+    let hint = format!("Choose one of {}.", listed(fitting.iter().map(|candidate| candidate.names[0])));
+    problem(Diagnostic::AmbiguousName, format!("{text:?} fits {} {what}s", fitting.len()), hint)
+}
+
+fn unknown(what: &str, text: &str, names: BTreeSet<&str>) -> anyhow::Error {
+    let mut names: Vec<(f64, &str)> =
+        names.into_iter().map(|name| (strsim::jaro_winkler(name, text), name)).collect();
+    names.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    let nearest = listed(names.iter().take(MOST_NEAR).map(|(_, name)| *name));
+    let hint = if names.is_empty() {
+        "The session has none.".to_owned()
+    } else {
+        format!("The nearest are {nearest}.")
+    };
+    problem(Diagnostic::UnknownName, format!("no {what} is named {text:?}"), hint)
 }
 
 fn kernels(layer: &Layer) -> Vec<Candidate<'_, KernelId>> {
@@ -58,10 +77,11 @@ fn ranges(layer: &Layer) -> Vec<Candidate<'_, String>> {
         .iter()
         .filter(|label| matches!(label.kind, RangeKind::Region | RangeKind::Operator));
     let mut names: BTreeSet<&str> = labels.clone().map(|label| label.name.as_str()).collect();
-    let mut families = BTreeSet::new();
     let numbered =
         labels.filter(|label| label.kind == RangeKind::Region && family(&label.name) != label.name);
-    names.extend(numbered.map(|label| family(&label.name)).filter(|name| !families.insert(*name)));
+    // A family takes two.
+    let mut seen = BTreeSet::new();
+    names.extend(numbered.map(|label| family(&label.name)).filter(|name| !seen.insert(*name)));
     names.into_iter().map(|name| Candidate { found: name.to_owned(), names: [name, name] }).collect()
 }
 
@@ -84,7 +104,8 @@ impl Inquiry<'_> {
     /// Searches `sources` in order, and gives the sums of the first with the best fit.
     fn find<T: Clone>(
         &self,
-        (what, text): (&str, &str),
+        what: &str,
+        text: &str,
         sources: Vec<Source>,
         candidates: for<'l> fn(&'l Layer) -> Vec<Candidate<'l, T>>,
     ) -> Result<(Layer, T)> {
@@ -95,28 +116,13 @@ impl Inquiry<'_> {
             .iter()
             .enumerate()
             .filter_map(|(at, own)| best(own, text).map(|(level, fitting)| (level, at, fitting)));
-        let (at, found) = match fits.min_by_key(|(level, at, _)| (*level, *at)) {
-            Some((_, at, fitting)) if fitting.len() == 1 => (at, fitting[0].found.clone()),
-            Some((_, _, fitting)) => {
-                let hint =
-                    format!("Choose one of {}.", listed(fitting.iter().map(|candidate| candidate.names[0])));
-                return Err(problem(
-                    Diagnostic::AmbiguousName,
-                    format!("{text:?} fits {} {what}s", fitting.len()),
-                    hint,
-                ));
-            }
-            None => {
-                let names: BTreeSet<&str> =
-                    all.iter().flatten().map(|candidate| candidate.names[0]).collect();
-                let mut names: Vec<(f64, &str)> =
-                    names.into_iter().map(|name| (strsim::jaro_winkler(name, text), name)).collect();
-                names.sort_by(|a, b| b.0.total_cmp(&a.0));
-                let hint = format!("The nearest are {}.", listed(names.iter().take(5).map(|near| near.1)));
-                return Err(problem(Diagnostic::UnknownName, format!("no {what} is named {text:?}"), hint));
-            }
+        let Some((_, at, fitting)) = fits.min_by_key(|(level, at, _)| (*level, *at)) else {
+            let names = all.iter().flatten().map(|candidate| candidate.names[0]);
+            return Err(unknown(what, text, names.collect()));
         };
-        drop(all);
+        let [only] = fitting[..] else { return Err(ambiguous(what, text, &fitting)) };
+        let found = only.found.clone();
+
         Ok((layers.swap_remove(at), found))
     }
 
@@ -133,14 +139,9 @@ impl Inquiry<'_> {
         Ok(names.into_iter().collect())
     }
 
-    /// Reads a layer from `peek` to `depth`, and makes it the one that answers.
-    pub fn deepen(&self, sums: Layer, depth: Depth) -> Result<Data> {
-        self.adopt(if depth == Depth::Sums { sums } else { self.peek(sums.info.source, depth)? })
-    }
-
     /// Like `find_kernel`, without making the source the one that answers.
     pub fn locate_kernel(&self, text: &str, need: Need) -> Result<(Layer, KernelId)> {
-        self.find(("kernel", text), self.sources(need)?, kernels)
+        self.find("kernel", text, self.sources(need)?, kernels)
     }
 
     /// The kernel that `text` names, in the best source that meets `need` and has it.
@@ -160,7 +161,7 @@ impl Inquiry<'_> {
         }
         let what =
             if self.has(Need::Stacks) { "operator, region, module or line" } else { "operator or region" };
-        self.find((what, text), self.sources(need)?, ranges)
+        self.find(what, text, self.sources(need)?, ranges)
     }
 
     /// The first source in which `text` names modules or lines, unless it fits a region or an operator in any.

@@ -4,6 +4,7 @@
 use super::rates::{Achieved, RatedOperators, Rates};
 use super::{Data, Inquiry, Listing, Need};
 use crate::analysis::mask::{Filter, Mask};
+use crate::error::problem;
 use crate::model::*;
 use crate::store::Depth;
 use crate::units::share;
@@ -114,14 +115,18 @@ pub fn sums<'a>(
     let is_unfiltered = mask.tallies(layer).count() == layer.derived.tallies.len();
     for stated in &layer.stated {
         if is_unfiltered && let Some(row) = row_of[stated.label].map(|at| &mut rows[at]) {
-            stated.host_ns.into_iter().for_each(|ns| add(&mut row.host_ns, ns));
+            if let Some(ns) = stated.host_ns {
+                add(&mut row.host_ns, ns);
+            }
             let gpu_ns = if row.launches == 0 { stated.gpu_ns.unwrap_or(0) } else { 0 };
             row.self_ns += gpu_ns;
             row.total_ns += gpu_ns;
         }
     }
     rows.retain(|row| row.total_ns > 0 || row.launches > 0 || row.host_ns.is_some());
-    rows.iter_mut().for_each(|row| row.share_pct = share(row.total_ns, beneath[ContextId::ROOT].total_ns));
+    for row in &mut rows {
+        row.share_pct = share(row.total_ns, beneath[ContextId::ROOT].total_ns);
+    }
     rows
 }
 
@@ -221,7 +226,7 @@ pub fn compare_ops(inquiry: &Inquiry, text: Option<&str>) -> Result<HostAgainstG
     let rows = of_kind(inquiry, &data, RangeKind::Operator, text)?;
     if !rows.is_empty() && rows.iter().all(|row| row.host_ns.is_none()) {
         let message = format!("the {} layer has no host times for its operators", data.layer.info.source);
-        return Err(crate::error::problem(Diagnostic::NoData, message, Need::Operators.remedy().1));
+        return Err(problem(Diagnostic::NoData, message, Need::Operators.remedy()));
     }
     let balance = |range: RangeRow| Some(Balance { excess_host_ns: range.host_ns? - range.total_ns, range });
     let mut rows: Vec<_> = rows.into_iter().filter(|row| row.total_ns > 0).filter_map(balance).collect();

@@ -1,7 +1,7 @@
 //! `list`: the sessions in the catalogue, from their headers alone.
 
 use crate::model::{Diagnostic, Source, Warning};
-use crate::session::resolve;
+use crate::session::open_headers;
 use crate::store::{Catalogue, SESSION_SUFFIX, SUMMARY_SUFFIX, Session};
 use anyhow::Result;
 use serde::Serialize;
@@ -52,9 +52,7 @@ pub fn sessions(catalogue: &Catalogue, warnings: &mut Vec<Warning>) -> Result<Se
     let current = catalogue.current()?;
     let mut sessions = Vec::new();
     for name in catalogue.names(SESSION_SUFFIX)? {
-        // `resolve` would derive an older session anew. It is needed only for gdbg's, which must be imported.
-        let opened = catalogue.path(&name, SESSION_SUFFIX).and_then(|path| Session::open(&path, &name));
-        match opened.or_else(|_| resolve(catalogue, Some(&name))) {
+        match open_headers(catalogue, &name) {
             Ok(session) => sessions.push(row(&session, &current)),
             Err(error) => warnings.push(Warning::new(Diagnostic::UnreadableSession, format!("{error:#}"))),
         }

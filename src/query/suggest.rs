@@ -1,10 +1,11 @@
-//! `suggest`: the findings of all ranks and of the counters, largest saving first.
+//! `suggest`: the findings of all ranks and of the counters, the most urgent first.
 
 use super::{Data, Inquiry, Listing, Need};
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::judged::{Judged, StepSummary};
 use crate::analysis::mask::Mask;
 use crate::analysis::overview::Overview;
+use crate::model::Ns;
 use crate::store::Depth;
 use anyhow::Result;
 use serde::Serialize;
@@ -14,7 +15,7 @@ use std::collections::HashMap;
 pub struct Suggestions {
     pub steps: Option<StepSummary>,
     /// Of a steady step, or of the run after its start-up.
-    pub judged_ns: i64,
+    pub judged_ns: Ns,
     pub has_counters: bool,
     pub host_inflated: bool,
     pub findings: Listing<Finding>,
@@ -32,12 +33,8 @@ pub fn all_findings(inquiry: &Inquiry, data: &Data, overviews: &[Overview]) -> R
         let units = overviews.iter().map(|overview| overview.judged.units).sum();
         let judged = Judged { units, ..slowest(overviews).judged.clone() };
         let of = |Data { layer, mask }: &Data| {
-            anyhow::Ok(findings::from_counters(
-                layer,
-                &mask.judged(layer),
-                &judged,
-                &inquiry.profiled_for(layer)?,
-            ))
+            let counters = inquiry.profiled_for(layer)?;
+            anyhow::Ok(findings::from_counters(layer, &mask.judged(layer), &judged, &counters))
         };
         let mut found = of(data)?;
         // Only their forecasts are worth reading the events for.

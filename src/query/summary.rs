@@ -112,6 +112,7 @@ pub fn summary(inquiry: &Inquiry) -> Result<Summary> {
     let data = inquiry.data(Need::Anything, Depth::Sums)?;
     let layer = &data.layer;
     let overviews = inquiry.overviews(&data)?;
+    // For its warnings.
     layers::layers(inquiry)?;
     let sums = kernels::sums(layer, data.mask.tallies(layer));
     let mut transfers = 0;
@@ -159,9 +160,9 @@ pub fn summary(inquiry: &Inquiry) -> Result<Summary> {
         target: inquiry.session.meta.get("target").cloned(),
         gpus: layer.gpu_models(),
         ranks: overviews.len(),
-        launches: sums.iter().map(|sum| sum.1).sum(),
+        launches: sums.iter().map(|sum| sum.launches).sum(),
         unique_kernels: sums.len(),
-        kernel_ns: sums.iter().map(|sum| sum.2).sum(),
+        kernel_ns: sums.iter().map(|sum| sum.total_ns).sum(),
         transfers,
         transfer_bytes,
         memsets,
@@ -186,7 +187,7 @@ pub fn summary(inquiry: &Inquiry) -> Result<Summary> {
         phases: shown.phases.clone(),
         findings: Listing::new(all_findings(inquiry, &data, &overviews)?, Some(TOP_FINDINGS)),
         classes,
-        top_kernels: top_kernels.map(|(kernel, _, ns)| part(&layer.kernels[kernel].short, ns)).collect(),
+        top_kernels: top_kernels.map(|sum| part(&layer.kernels[sum.id].short, sum.total_ns)).collect(),
         missing: needs.into_iter().filter(|(need, _)| !inquiry.has(*need)).map(|(_, word)| word).collect(),
         host_inflated: layer.info.host_inflated,
         has_stacks: inquiry.has(Need::Stacks),

@@ -45,8 +45,9 @@ pub struct Copies {
 struct Sum {
     count: u64,
     total_ns: Ns,
-    /// Of the copies whose size is known: their bytes and their time.
-    sized: Option<(u64, Ns)>,
+    /// Of the copies whose size is known, if any is.
+    bytes: Option<u64>,
+    sized_ns: Ns,
     steady_count: u64,
     steady_bytes: f64,
 }
@@ -57,8 +58,8 @@ impl Sum {
         self.total_ns += tally.total_ns;
         let bytes = each_bytes.map(|each| each.saturating_mul(tally.count));
         if let Some(bytes) = bytes {
-            let sized = self.sized.get_or_insert_default();
-            *sized = (sized.0.saturating_add(bytes), sized.1 + tally.total_ns);
+            self.bytes = Some(self.bytes.unwrap_or(0).saturating_add(bytes));
+            self.sized_ns += tally.total_ns;
         }
         if is_judged {
             self.steady_count += tally.count;
@@ -71,11 +72,15 @@ impl Sum {
             kind,
             pageable,
             count: self.count,
-            bytes: self.sized.map(|sized| sized.0),
+            bytes: self.bytes,
             total_ns: self.total_ns,
-            gb_s: self.sized.filter(|sized| sized.1 > 0).map(|(bytes, ns)| bytes as f64 / ns as f64),
+            gb_s: if self.sized_ns > 0 {
+                self.bytes.map(|bytes| bytes as f64 / self.sized_ns as f64)
+            } else {
+                None
+            },
             count_per_step: steps.map(|steps| self.steady_count as f64 / steps),
-            bytes_per_step: self.sized.and(steps).map(|steps| self.steady_bytes / steps),
+            bytes_per_step: self.bytes.and(steps).map(|steps| self.steady_bytes / steps),
         }
     }
 }
@@ -94,11 +99,10 @@ pub fn transfers(inquiry: &Inquiry) -> Result<Transfers> {
     for tally in data.mask.tallies(layer) {
         if let Activity::Copy { kind, pageable, bytes } = *layer.activity(tally.variant) {
             let is_judged = judged.admits(tally.standing);
-            routes.entry((kind, pageable)).or_default().add(tally, bytes, is_judged);
-            places
-                .entry(((kind, pageable), bytes, names.site(tally.context)))
-                .or_default()
-                .add(tally, bytes, is_judged);
+            let route = (kind, pageable);
+            routes.entry(route).or_default().add(tally, bytes, is_judged);
+            let place = (route, bytes, names.site(tally.context));
+            places.entry(place).or_default().add(tally, bytes, is_judged);
         }
     }
     let mut routes: Vec<Flow> = routes.into_iter().map(|(route, sum)| sum.flow(route, steps)).collect();

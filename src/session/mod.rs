@@ -10,5 +10,5 @@ mod windows;
 pub use draft::{Destination, Draft};
 pub use files::import_files;
 pub use provenance::commit;
-pub use resolve::{load, locate, open, resolve, unknown_session};
+pub use resolve::{load, locate, open, open_headers, resolve, unknown_session};
 pub use stored::{Prepared, overview, parties, profile};

@@ -46,6 +46,17 @@ pub fn open(catalogue: &Catalogue, path: &Path, reference: &str) -> Result<Sessi
     if Session::is_session(path) {
         return stored::current(Session::open(path, reference)?);
     }
+    import(catalogue, path, reference)
+}
+
+/// Opens a saved session for its headers alone. One of another release is not derived anew.
+pub fn open_headers(catalogue: &Catalogue, name: &str) -> Result<Session> {
+    let path = catalogue.path(name, SESSION_SUFFIX)?;
+    if Session::is_session(&path) { Session::open(&path, name) } else { import(catalogue, &path, name) }
+}
+
+/// A temporary session of a file that is none.
+fn import(catalogue: &Catalogue, path: &Path, reference: &str) -> Result<Session> {
     if path.to_string_lossy().ends_with(SUMMARY_SUFFIX) {
         let hint = "A summary serves `diff` and `history` only. Ask the full session that it was saved from.";
         return Err(problem(

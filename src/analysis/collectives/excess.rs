@@ -3,6 +3,7 @@
 use super::straggler::{Member, Straggler};
 use crate::analysis::mask::Mask;
 use crate::model::*;
+use crate::units;
 use serde::Serialize;
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -96,8 +97,8 @@ impl Excess {
 
     /// "400 us more in gemm (12 launches against 8)", with each sum divided by `units`.
     pub fn words(&self, units: f64) -> String {
-        let time = crate::units::time((self.extra_ns as f64 / units).round() as Ns);
-        let mean = |count: Option<u64>| crate::units::mean_count(count.unwrap_or(0) as f64 / units);
+        let time = units::time((self.extra_ns as f64 / units).round() as Ns);
+        let mean = |count: Option<u64>| units::mean_count(count.unwrap_or(0) as f64 / units);
         match (&self.short_name, self.kind) {
             (Some(name), _) if self.launches == self.peer_launches => {
                 format!("{time} more in {name} (as many launches)")

@@ -120,9 +120,10 @@ impl<'a> Matches<'a> {
         for (party, own) in parties.iter().enumerate() {
             for track in &own.tracks {
                 let seat = Seat { party, track, first: 0, calls: &track.calls };
-                match track.is_point_to_point {
-                    true => matches.alone.push(seat),
-                    false => alike.entry((&track.kernel, &track.group)).or_default().push(seat),
+                if track.is_point_to_point {
+                    matches.alone.push(seat);
+                } else {
+                    alike.entry((&track.kernel, &track.group)).or_default().push(seat);
                 }
             }
         }

@@ -38,13 +38,16 @@ pub fn dtype_casts(case: &Case) -> Option<Proposal> {
     }
     let target = target.if_notable(case)?;
     let place = target.place(case);
-    let mut evidence = format!("{}. Each copies a whole tensor.", target.amount(case));
+    let mut evidence = format!(
+        "Each copies a whole tensor, for {} in all. The gaps before their launches would go too.",
+        case.time(target.total_ns)
+    );
     let by_line =
         target.work.iter().map(|work| (layer.derived.contexts[work.context].library_line, work.duration));
     if let Some((Some(line), _)) = crate::stats::heaviest(by_line) {
         evidence += &format!(" The costliest are at {}.", Line::link(&layer.labels[line].name));
     }
-    let message =
-        format!("{} spends {} converting between types", place.subject(layer), case.time(target.total_ns));
+    let casts = case.count(target.work.len() as u64, "launch");
+    let message = format!("{} converts between types in {casts}", place.subject(layer));
     target.propose(case, Code::DtypeCasts, &place, Words { message, evidence, fix: fix(case, &place) })
 }

@@ -40,14 +40,13 @@ struct Found<'a> {
 
 impl Found<'_> {
     fn add(&mut self, positions: &[usize]) {
-        let all = &self.layer.events.work;
-        let [first, .., last] = positions else { return };
-        let first = &all[*first];
-        let last = &all[*last];
-        let run = positions.iter().map(|at| &all[*at]);
         if positions.len() < SHORTEST_CHAIN {
             return;
         }
+        let all = &self.layer.events.work;
+        let first = &all[positions[0]];
+        let last = &all[positions[positions.len() - 1]];
+        let run = positions.iter().map(|at| &all[*at]);
         let kernels = run.clone().filter_map(|work| self.layer.activity(work.variant).kernel()).collect();
         let key = (self.regions.of[first.context], kernels);
         let chain = self.chains.entry(key).or_insert_with_key(|(_, kernels)| Chain {
@@ -133,9 +132,9 @@ pub fn fusible(case: &Case) -> Vec<Proposal> {
     };
     let is_link = layer.variants.iter().map(|(id, _)| layer.kernel_of(id).is_some_and(is_fusible));
     let is_link: Table<VariantId, bool> = is_link.collect();
-    for chain in chains(layer, case.mask, |at, _| {
-        case.patterns.of[at].is_none() && is_link[layer.events.work[at].variant]
-    }) {
+    let joins =
+        |at: usize, _: &Kernel| case.patterns.of[at].is_none() && is_link[layer.events.work[at].variant];
+    for chain in chains(layer, case.mask, joins) {
         if passes(layer, &chain) >= SHORTEST_CHAIN {
             by_region.entry(regions.of[chain.context]).or_default().push(chain);
         }
@@ -162,13 +161,8 @@ pub fn fusible(case: &Case) -> Vec<Proposal> {
             Class::Foreach => "Use the fused optimizer (fused=True), or torch.compile its step.",
             _ => "Fuse them into one kernel: use the built-in operator if there is one, or torch.compile.",
         };
-        case.finding(
-            Code::Fusible,
-            &place,
-            chains.iter().map(|chain| chain.saving_ns).sum(),
-            Words { message, evidence, fix },
-        )
-        .fixed_by(edit)
+        let saving_ns = chains.iter().map(|chain| chain.saving_ns).sum();
+        case.finding(Code::Fusible, &place, saving_ns, Words { message, evidence, fix }).fixed_by(edit)
     });
     findings.collect()
 }

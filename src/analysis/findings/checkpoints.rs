@@ -2,29 +2,18 @@
 
 use super::finding::{Case, Code, Proposal, Words};
 use super::idle_sums::Idle;
-use crate::analysis::mask::Mask;
+
 use crate::analysis::replay::Edit;
 use crate::model::*;
 use crate::units;
 use rustc_hash::FxHashSet;
-
-fn narrowed(mask: &Mask, keeps: impl Fn(ContextId) -> bool) -> Mask {
-    Mask {
-        contexts: mask.contexts.iter().map(|(id, selected)| *selected && keeps(id)).collect(),
-        ..mask.clone()
-    }
-}
-
-pub fn outside(mask: &Mask, inside: &Table<ContextId, bool>) -> Mask {
-    narrowed(mask, |context| !inside[context])
-}
 
 pub fn checkpoint(case: &Case, idle: &Idle) -> Option<Proposal> {
     let layer = case.layer;
     let inside = idle.checkpoints.as_ref()?;
     let sum = &idle.saving;
     let (start, end) = sum.place.at_ns?;
-    let mask = narrowed(case.mask, |context| inside[context]);
+    let mask = case.mask.narrowed(|context| inside[context]);
     let copying_ns: Ns = mask.work(layer).map(|work| work.duration).sum();
     let samples = layer.events.samples.iter().map(|own| (own.context, own.thread, own.start));
     let ranges = layer.events.ranges.iter().map(|own| (own.context, own.thread, own.start));
@@ -45,11 +34,10 @@ pub fn checkpoint(case: &Case, idle: &Idle) -> Option<Proposal> {
     let words = Words {
         message: format!("the GPU waits for a checkpoint at {}", sum.place.subject(layer)),
         evidence,
-        fix: match sum.place.is_under(layer, "async_save") {
-            true => "Save the checkpoint less often.",
-            false => {
-                "Save or load the checkpoint less often, or save it in the background (torch.distributed.checkpoint.async_save)."
-            }
+        fix: if sum.place.is_under(layer, "async_save") {
+            "Save the checkpoint less often."
+        } else {
+            "Save or load the checkpoint less often, or save it in the background (torch.distributed.checkpoint.async_save)."
         },
     };
     let finding = case.finding(Code::IdleGap, &sum.place, sum.ns + copying_ns, words);

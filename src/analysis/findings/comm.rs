@@ -35,14 +35,12 @@ pub fn exposed_comm(case: &Case) -> Option<Proposal> {
             units::time(judged.exposed_comm_ns)
         ),
         evidence: format!("{count}, {total} in all; the longest is{longest}.{forecast}"),
-        fix: match can_hide {
-            true if is_wide => {
-                "Start collectives earlier (async_op=True, smaller DDP buckets), or send less (bf16 gradients, accumulation)."
-            }
-            true => {
-                "Start collectives earlier (async_op=True, smaller DDP buckets), or send less often (gradient accumulation)."
-            }
-            false => "Spread the model over fewer GPUs, or keep them on one machine's fast links.",
+        fix: if !can_hide {
+            "Spread the model over fewer GPUs, or keep them on one machine's fast links."
+        } else if is_wide {
+            "Start collectives earlier (async_op=True, smaller DDP buckets), or send less (bf16 gradients, accumulation)."
+        } else {
+            "Start collectives earlier (async_op=True, smaller DDP buckets), or send less often (gradient accumulation)."
         },
     };
     let saving_ns = (judged.exposed_comm_ns as f64 * judged.units) as Ns;

@@ -43,13 +43,10 @@ impl Underfilled<'_> {
                 case.count(self.launches, "launch"),
                 self.place.suffix()
             ),
-            fix: match kernel.is_a_library_s() || self.place.is_under(case.layer, "aten::") {
-                true => {
-                    "The library chooses this grid from the size of the input. Give each call more, as a larger batch does."
-                }
-                false => {
-                    "Split the work over more blocks, batch several launches into one, or run them on parallel streams."
-                }
+            fix: if kernel.is_a_library_s() || self.place.is_under(case.layer, "aten::") {
+                "The library chooses this grid from the size of the input. Give each call more, as a larger batch does."
+            } else {
+                "Split the work over more blocks, batch several launches into one, or run them on parallel streams."
             },
         };
         let finding = case.finding(Code::UnderfilledGrid, &self.place, self.saving_ns, words);

@@ -53,15 +53,14 @@ fn sync_fix(layer: &Layer, place: &Place, reads_scalars: bool) -> &'static str {
 fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) -> Option<Proposal> {
     let layer = case.layer;
     let syncs = own.syncs.len() as u64;
-    let is_dense = match case.judged.per_step {
+    let is_dense = if case.judged.per_step {
         // A step that is little more than a launch and a sync may lose next to nothing by that.
-        true => {
-            let idle_ns = case.judged.mean(gaps.short_after_sync.ns + gaps.long_after_sync.ns);
-            let is_costly = units::share(idle_ns, case.judged.total_ns()) >= COSTLY_SYNCS_PCT;
-            syncs as f64 >= FREQUENT_PER_STEP * case.judged.units
-                || (is_costly && syncs >= MANY && 3 * syncs >= all_work)
-        }
-        false => syncs >= MANY,
+        let idle_ns = case.judged.mean(gaps.short_after_sync.ns + gaps.long_after_sync.ns);
+        let is_costly = units::share(idle_ns, case.judged.total_ns()) >= COSTLY_SYNCS_PCT;
+        syncs as f64 >= FREQUENT_PER_STEP * case.judged.units
+            || (is_costly && syncs >= MANY && 3 * syncs >= all_work)
+    } else {
+        syncs >= MANY
     };
     if !is_dense || gaps.short_after_sync.count + gaps.long_after_sync.count == 0 {
         gaps.long.absorb(&gaps.long_after_sync);
@@ -76,9 +75,10 @@ fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) 
     let reads_scalars = 2 * reads >= syncs;
     let each = units::time(idle_ns / syncs as Ns);
     let words = Words {
-        message: match reads_scalars {
-            true => format!("{subject} reads back {}, one at a time", case.count(reads, "scalar")),
-            false => format!("{subject} waits for the GPU in {}", case.count(syncs, "sync")),
+        message: if reads_scalars {
+            format!("{subject} reads back {}, one at a time", case.count(reads, "scalar"))
+        } else {
+            format!("{subject} waits for the GPU in {}", case.count(syncs, "sync"))
         },
         evidence: format!(
             "Each sync empties the queue, and the GPU then idles for {each}: {} in all.",

@@ -198,17 +198,14 @@ impl<'a> Idle<'a> {
         let layer = self.layer;
         let is_doing = |doing| is_most(gap, parts, |part| part.doing == doing);
         let line_of = |part: &Part| layer.derived.contexts[part.context].source();
+        let is_saving = |inside: &Table<ContextId, bool>| is_most(gap, parts, |part| inside[part.context]);
         if is_doing(Doing::Profiler) || is_doing(Doing::Compiling) {
             // The first is not the program's, and the second is a one-off or a recompilation.
         } else if gap.is_held(layer) {
             self.held.add(layer, gap, parts);
         } else if is_doing(Doing::GarbageCollection) {
             self.collecting.add(layer, gap, parts);
-        } else if self
-            .checkpoints
-            .as_ref()
-            .is_some_and(|inside| is_most(gap, parts, |part| inside[part.context]))
-        {
+        } else if self.checkpoints.as_ref().is_some_and(is_saving) {
             self.saving.add(layer, gap, parts);
         } else if let Some(kernel) = self.planned_in(gap, parts) {
             self.planning.add(layer, gap, parts);
@@ -284,9 +281,10 @@ impl<'a> Idle<'a> {
     fn add_after(&mut self, gap: &Gap, parts: &[Part], sync: &HostCall) {
         let region = self.regions.of[sync.context];
         let gaps = &mut self.gaps[region];
-        match gap.duration() >= LONG_NS {
-            true => gaps.long_after_sync.add(self.layer, gap, parts),
-            false => gaps.short_after_sync.add(self.layer, gap, parts),
+        if gap.duration() >= LONG_NS {
+            gaps.long_after_sync.add(self.layer, gap, parts);
+        } else {
+            gaps.short_after_sync.add(self.layer, gap, parts);
         }
         if let Some(since) = self.since_sync[gap.device].replace(SinceSync { region, count: 0, ns: 0 })
             && since.region == region

@@ -154,19 +154,18 @@ fn shortage_evidence(shortage: &OutOfMemory) -> String {
     let holders = shortage.holders.iter().take(3);
     let holders: Vec<String> =
         holders.map(|own| format!("{}{} ({})", bytes(own.bytes), at(&own.source_line), own.role)).collect();
-    format!(
-        "A request for {}{} failed when tensors held {}{}.{}{}",
+    let mut evidence = format!(
+        "A request for {}{} failed when tensors held {}{}.{}",
         bytes(shortage.requested_bytes),
         at(&shortage.source_line),
         bytes(shortage.tensor_bytes),
         reserve.unwrap_or_default(),
         card.unwrap_or_default(),
-        if holders.is_empty() {
-            String::new()
-        } else {
-            format!(" The largest holders: {}.", holders.join(", "))
-        },
-    )
+    );
+    if !holders.is_empty() {
+        evidence += &format!(" The largest holders: {}.", holders.join(", "));
+    }
+    evidence
 }
 
 /// Takes the growth that explains it out of `growing`.

@@ -73,28 +73,33 @@ pub fn ranked(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
 }
 
+/// What a forecast is a share of: a mean step, or the run after its start-up. Like the forecast it is the time of a
+/// process, which is longer than that of its mean GPU where its GPUs take turns. `bare_ns` is the unedited replay's.
+fn process_ns(judged: &Judged, replay: &Replay, bare_ns: Ns) -> Ns {
+    if !judged.per_step {
+        // The replay of a long run has only its beginning.
+        (bare_ns - judged.start_up_ns).max(judged.total_ns())
+    } else if replay.is_whole() {
+        bare_ns
+    } else {
+        (judged.total_ns() as f64 * replay.bare_share().unwrap_or(1.0)) as Ns
+    }
+}
+
 fn forecast(case: &Case, replay: &Replay, proposals: &mut [Proposal]) {
     let bare_ns = replay.run(&Edit::default(), Without::Recording);
-    // Without steps the replay has the start-up too, which findings leave out.
-    let whole_ns = match case.judged.per_step {
-        true if replay.is_whole() => bare_ns,
-        true => (case.judged.total_ns() as f64 * replay.bare_share().unwrap_or(1.0)) as Ns,
-        false => case.judged.total_ns(),
-    };
-    // It also times a process from its first GPU's start to its last one's end, and findings time a mean GPU.
-    let scale = match !case.judged.per_step && case.layer.devices.len() > 1 {
-        true => (whole_ns as f64 / (bare_ns - case.judged.start_up_ns).max(1) as f64).min(1.0),
-        false => 1.0,
-    };
+    let process_ns = process_ns(case.judged, replay, bare_ns);
+    // A saving is a share of the time as it was recorded.
+    let recorded_ns = process_ns.max(case.judged.total_ns());
     for Proposal { finding, edit } in proposals.iter_mut().take(MOST_FORECASTS) {
-        let Some(win_ns) = edit.as_ref().and_then(|edit| replay.win(edit, bare_ns)) else { continue };
-        let forecast_ns = (win_ns as f64 * scale) as Ns;
+        let Some(forecast_ns) = edit.as_ref().and_then(|edit| replay.win(edit, bare_ns)) else { continue };
+
         finding.forecast_ns = Some(forecast_ns);
-        finding.forecast_pct = Some(units::share(forecast_ns, whole_ns));
+        finding.forecast_pct = Some(units::share(forecast_ns, process_ns));
         // A fix can also win time that its rule does not see, as when fewer launches relieve the host.
         if forecast_ns > finding.saving_ns {
             finding.saving_ns = forecast_ns;
-            finding.share_pct = units::share(forecast_ns, case.judged.total_ns()).min(100.0);
+            finding.share_pct = finding.share_pct.max(units::share(forecast_ns, recorded_ns));
         }
     }
 }
@@ -170,7 +175,7 @@ pub(super) fn from_timeline(
     let case = Case { layer, mask, judged, patterns: idle.patterns, loop_idle_ns: idle.in_loops_ns };
     let checkpoint = checkpoints::checkpoint(&case, &idle);
     // A checkpoint's copies and syncs are no findings of their own.
-    let rest = idle.checkpoints.as_ref().map(|inside| checkpoints::outside(mask, inside));
+    let rest = idle.checkpoints.as_ref().map(|inside| mask.narrowed(|context| !inside[context]));
     let case = Case { mask: rest.as_ref().unwrap_or(mask), ..case };
     let (of_work, mut proposals) = beside(|| about_work(&case), || about_idle_time(&case, idle));
     proposals.extend(checkpoint);

@@ -2,27 +2,12 @@
 
 use super::finding::Case;
 use crate::analysis::replay::Edit;
-use crate::analysis::split::{Role, roles};
+use crate::analysis::split::{Role, busy_spans, roles};
 use crate::model::*;
 use std::ops::Range as Span;
 
 /// Where compute can hide less of the exposed time than this, it is sending less that helps, and no trace says by how much.
 const LEAST_HIDDEN: f64 = 0.5;
-
-/// When each device computes: in order, and without overlap.
-fn computing(case: &Case) -> Table<DeviceId, Vec<Span<Ns>>> {
-    let layer = case.layer;
-    let roles = roles(layer);
-    let mut spans = layer.devices.map(|_| Vec::<Span<Ns>>::new());
-    for work in case.mask.work(layer).filter(|work| roles[work.variant] == Role::Compute) {
-        let own = &mut spans[layer.device_of(work)];
-        match own.last_mut() {
-            Some(last) if work.start <= last.end => last.end = last.end.max(work.end()),
-            _ => own.push(work.start..work.end()),
-        }
-    }
-    spans
-}
 
 fn covered_ns(spans: &[Span<Ns>], work: &Work) -> Ns {
     let first = spans.partition_point(|span| span.end <= work.start);
@@ -33,7 +18,9 @@ fn covered_ns(spans: &[Span<Ns>], work: &Work) -> Ns {
 /// The work that `moves` accepts loses its exposed time, as far as there is compute left to hide it behind.
 pub fn hidden(case: &Case, moves: impl Fn(&Work) -> bool) -> Option<Edit> {
     let layer = case.layer;
-    let computing = computing(case);
+    let roles = roles(layer);
+    let computing =
+        busy_spans(layer, case.mask.work(layer).filter(|work| roles[work.variant] == Role::Compute));
     let moved = case.mask.numbered_work(layer).filter(|(_, work)| moves(work));
     let exposed: Vec<(usize, Ns)> = moved
         .map(|(at, work)| (at, work.duration - covered_ns(&computing[layer.device_of(work)], work)))

@@ -14,6 +14,19 @@ const LONG_PRODUCT_NS: Ns = 20_000;
 const FIRST_WITH_TENSOR_CORES: (u32, u32) = (7, 0);
 const FIRST_WITH_TF32: (u32, u32) = (8, 0);
 
+fn fix(layer: &Layer, device: &Device) -> &'static str {
+    let has_tf32 = device.nvidia_capability() >= Some(FIRST_WITH_TF32);
+    if layer.is_pytorch() && has_tf32 {
+        "If less precision will do, use bf16 (torch.autocast) or TF32 (torch.set_float32_matmul_precision(\"high\"))."
+    } else if layer.is_pytorch() {
+        "If less precision will do, use f16 (torch.autocast)."
+    } else if has_tf32 {
+        "If less precision will do, use 16-bit matrices, or TF32 (CUBLAS_TF32_TENSOR_OP_MATH)."
+    } else {
+        "If less precision will do, use f16 matrices."
+    }
+}
+
 /// One finding for the whole program, since one setting fixes them all.
 pub fn fp32_matmul(case: &Case) -> Option<Proposal> {
     let layer = case.layer;
@@ -40,14 +53,7 @@ pub fn fp32_matmul(case: &Case) -> Option<Proposal> {
     let message = "matrix products run in FP32, without the tensor cores".to_owned();
     let evidence =
         format!("{} of {} on average. {bound}", case.count(count, "launch"), units::time(ns / count as Ns));
-    let fix = match device.nvidia_capability() >= Some(FIRST_WITH_TF32) {
-        true if layer.is_pytorch() => {
-            "If less precision will do, use bf16 (torch.autocast) or TF32 (torch.set_float32_matmul_precision(\"high\"))."
-        }
-        false if layer.is_pytorch() => "If less precision will do, use f16 (torch.autocast).",
-        true => "If less precision will do, use 16-bit matrices, or TF32 (CUBLAS_TF32_TENSOR_OP_MATH).",
-        false => "If less precision will do, use f16 matrices.",
-    };
+    let fix = fix(layer, device);
     let finding = case.finding(Code::Fp32Matmul, &place, saving_ns, Words { message, evidence, fix });
     let edit = device.tensor_speedup().map(|times| {
         let mut edit = Edit::default();

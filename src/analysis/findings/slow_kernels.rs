@@ -32,9 +32,8 @@ pub fn slow_layout(case: &Case) -> Option<Proposal> {
     }
     let is_slow_norm =
         |name: &str| name.contains("at::native::batch_norm") && !name.contains("channels_last");
-    let remains = layer.kernels.map(|kernel| match transposes(kernel) {
-        true => Some(0.0),
-        false => is_slow_norm(&kernel.name).then_some(CHANNELS_LAST_NORM),
+    let remains = layer.kernels.map(|kernel| {
+        if transposes(kernel) { Some(0.0) } else { is_slow_norm(&kernel.name).then_some(CHANNELS_LAST_NORM) }
     });
     let target =
         Target::of(case, |_, work| remains[layer.activity(work.variant).kernel()?]).if_notable(case)?;
@@ -53,12 +52,12 @@ pub fn slow_layout(case: &Case) -> Option<Proposal> {
     let words = Words {
         message: "convolutions get NCHW tensors, and the tensor cores need NHWC".to_owned(),
         evidence,
-        fix: match layer.is_pytorch() {
-            true if calls("aten::conv3d") => {
-                "Give the model and its input memory_format=torch.channels_last_3d."
-            }
-            true => "Give the model and its input memory_format=torch.channels_last.",
-            false => "Keep the tensors in NHWC throughout.",
+        fix: if !layer.is_pytorch() {
+            "Keep the tensors in NHWC throughout."
+        } else if calls("aten::conv3d") {
+            "Give the model and its input memory_format=torch.channels_last_3d."
+        } else {
+            "Give the model and its input memory_format=torch.channels_last."
         },
     };
     let place = Place::of(layer, copies);
@@ -181,13 +180,14 @@ pub fn unfused_optimizer(case: &Case) -> Option<Proposal> {
             target.amount(case),
             case.time(case.loop_idle_ns)
         ),
-        fix: match is_optimizer && is_built_in {
-            true => "Create the optimizer with fused=True or, if it has no such option, foreach=True.",
-            false if is_optimizer => {
-                "Work on the whole list at once, with the torch._foreach_ functions. PyTorch's own optimizers take fused=True."
-            }
-            false if place.is_under(layer, "clip_grad") => "Clip the gradients with foreach=True.",
-            false => "Work on the whole list at once, with the torch._foreach_ functions.",
+        fix: if is_optimizer && is_built_in {
+            "Create the optimizer with fused=True or, if it has no such option, foreach=True."
+        } else if is_optimizer {
+            "Work on the whole list at once, with the torch._foreach_ functions. PyTorch's own optimizers take fused=True."
+        } else if place.is_under(layer, "clip_grad") {
+            "Clip the gradients with foreach=True."
+        } else {
+            "Work on the whole list at once, with the torch._foreach_ functions."
         },
     };
     target.propose(case, Code::UnfusedOptimizer, &place, words)

@@ -45,9 +45,10 @@ pub fn garbage_collection(case: &Case, sum: &Sum) -> Option<Proposal> {
 
 pub fn new_shapes(case: &Case, sum: &Sum, kernel: &Kernel) -> Option<Proposal> {
     let is_attention = kernel.class == Class::Attention;
-    let message = match is_attention {
-        true => "cuDNN plans attention anew for each sequence length".to_owned(),
-        false => format!("{} is planned or tuned anew for each input shape", sum.place.subject(case.layer)),
+    let message = if is_attention {
+        "cuDNN plans attention anew for each sequence length".to_owned()
+    } else {
+        format!("{} is planned or tuned anew for each input shape", sum.place.subject(case.layer))
     };
     let each = units::time(sum.ns / sum.count.max(1) as Ns);
     let words = Words {
@@ -57,9 +58,10 @@ pub fn new_shapes(case: &Case, sum: &Sum, kernel: &Kernel) -> Option<Proposal> {
             case.count(sum.count, "pause"),
             kernel.short
         ),
-        fix: match is_attention {
-            true => "Call torch.backends.cuda.enable_cudnn_sdp(False), or pad the lengths to a few sizes.",
-            false => "Pad the inputs to a few sizes. If torch.backends.cudnn.benchmark is on, turn it off.",
+        fix: if is_attention {
+            "Call torch.backends.cuda.enable_cudnn_sdp(False), or pad the lengths to a few sizes."
+        } else {
+            "Pad the inputs to a few sizes. If torch.backends.cudnn.benchmark is on, turn it off."
         },
     };
     let finding = case.finding(Code::NewShapes, &sum.place, sum.ns, words);
@@ -85,11 +87,10 @@ pub fn recompilation(case: &Case) -> Option<Proposal> {
             units::counted(again.count() as u64, "recompilation"),
             units::time(total_ns)
         ),
-        fix: match reason.contains("size mismatch") {
-            true => {
-                "Keep the shapes the same (drop_last=True, padding), or mark the dimension with torch._dynamo.mark_dynamic."
-            }
-            false => "Keep that value the same from call to call, or pass it as a tensor.",
+        fix: if reason.contains("size mismatch") {
+            "Keep the shapes the same (drop_last=True, padding), or mark the dimension with torch._dynamo.mark_dynamic."
+        } else {
+            "Keep that value the same from call to call, or pass it as a tensor."
         },
     };
     let run_ns = layer.events.work.last()?.end() - layer.events.work.first()?.start;

@@ -58,13 +58,10 @@ pub fn held_clock(case: &Case) -> Option<Proposal> {
             power.unwrap_or_default(),
             heat.unwrap_or_default()
         ),
-        fix: match clocks.throttled_by.iter().all(|reason| reason == "power cap") {
-            true => {
-                "See in `nvidia-smi -q -d POWER` whether the limit is below the card's most. If not, this is the card's pace under such a load."
-            }
-            false => {
-                "Check the card's cooling and power supply, or use another card. `nvidia-smi -q -d PERFORMANCE,TEMPERATURE` says more."
-            }
+        fix: if clocks.throttled_by.iter().all(|reason| reason == "power cap") {
+            "See in `nvidia-smi -q -d POWER` whether the limit is below the card's most. If not, this is the card's pace under such a load."
+        } else {
+            "Check the card's cooling and power supply, or use another card. `nvidia-smi -q -d PERFORMANCE,TEMPERATURE` says more."
         },
     };
     let saving_ns = (lost * case.judged.compute_ns as f64 * case.judged.units) as Ns;

@@ -27,8 +27,8 @@ pub struct Usage<'a> {
     pub blocks: Vec<Block<'a>>,
     /// The bytes in use, on all selected devices together, after each event.
     pub curve: Vec<(Ns, u64)>,
-    /// The most that one device held, and when, and which.
-    pub peak: Option<(u64, Ns, DeviceId)>,
+    /// The most that one device held.
+    pub peak_bytes: Option<u64>,
     /// The static variables that each device held last.
     pub static_bytes: Table<DeviceId, u64>,
 }
@@ -68,9 +68,7 @@ pub fn usage<'a>(layer: &'a Layer, mask: &Mask) -> Usage<'a> {
         }
         total = total.wrapping_sub(before).wrapping_add(held[event.device]);
         usage.curve.push((event.time, total));
-        if usage.peak.is_none_or(|peak| held[event.device] > peak.0) {
-            usage.peak = Some((held[event.device], event.time, event.device));
-        }
+        usage.peak_bytes = usage.peak_bytes.max(Some(held[event.device]));
     }
     usage
 }

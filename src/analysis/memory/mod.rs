@@ -34,7 +34,7 @@ pub fn tensor_peak_bytes(layer: &Layer, mask: &Mask) -> Option<u64> {
     }
     // A session of format 1 has a PyTorch trace's tensors only as blocks.
     let has_tensors = layer.events.memory.iter().any(|event| event.kind == MemoryKind::Tensor);
-    has_tensors.then(|| usage(layer, mask).peak)?.map(|peak| peak.0)
+    if has_tensors { usage(layer, mask).peak_bytes } else { None }
 }
 
 /// What the summary says of a layer's tensors.

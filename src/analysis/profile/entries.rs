@@ -162,9 +162,10 @@ impl SlotSums {
             bytes: self.mean(|sum| sum.bytes).round(),
             ns: Series::of(self.columns.iter().map(|sum| sum.ns)),
             overlap_ns: self.mean(|sum| sum.overlap_ns).round(),
-            lead_ns: match lead_ns >= NOTABLE_LEAD * all_lead_ns {
-                true => Series::of(self.columns.iter().map(|sum| sum.lead_ns)),
-                false => Series::of([lead_ns]),
+            lead_ns: if lead_ns >= NOTABLE_LEAD * all_lead_ns {
+                Series::of(self.columns.iter().map(|sum| sum.lead_ns))
+            } else {
+                Series::of([lead_ns])
             },
             held: None,
             rare: self.rare,

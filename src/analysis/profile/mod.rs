@@ -21,8 +21,9 @@ use super::mask::{Kinds, Mask};
 use super::memory;
 use super::split::splits;
 use crate::model::*;
-use crate::threads::joined;
+use crate::threads::beside;
 use kinds::Steps;
+use launches::Launch;
 use serde::{Deserialize, Serialize};
 use slots::{Places, Slots};
 use waits::Waits;
@@ -43,7 +44,8 @@ pub struct Profile {
     /// Of the driver's allocations, which hold an allocator's reserve.
     pub peak_bytes: Option<u64>,
     pub tensor_peak_bytes: Option<u64>,
-    /// Where the one process of each kind is a mean of several: the kernel time of the slowest, over the mean's.
+    /// Only from a summary of format 1, whose one process is a mean of several: the kernel time of the slowest, over
+    /// the mean's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imbalance: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,17 +75,17 @@ impl Profile {
             totals = Totals::of_tallies(layer, &whole, &slots);
         } else {
             let steady = Mask { steady: true, ..whole.clone() };
-            let waits = std::thread::scope(|scope| {
-                let waits = scope.spawn(|| has_steps.then(|| Waits::of(layer, &steady, &slots, &mut places)));
-                launches::for_each(layer, &whole, &slots, |work, launch| {
-                    let sort = &slots.sorts[launch.sort as usize];
-                    totals.at(sort.slot).add(sort, &launch);
-                    if let Some(step) = work.segment.filter(|step| segments.list[*step].is_steady()) {
-                        launches[step].push(launch);
-                    }
-                });
-                joined(waits)
-            });
+            let add = |work: &Work, launch: Launch| {
+                let sort = &slots.sorts[launch.sort as usize];
+                totals.at(sort.slot).add(sort, &launch);
+                if let Some(step) = work.segment.filter(|step| segments.list[*step].is_steady()) {
+                    launches[step].push(launch);
+                }
+            };
+            let (waits, ()) = beside(
+                || has_steps.then(|| Waits::of(layer, &steady, &slots, &mut places)),
+                || launches::for_each(layer, &whole, &slots, add),
+            );
             if let Some(waits) = waits {
                 let steps = Steps { layer, slots: &slots, waits, launches };
                 kinds.extend(segments.kinds.iter().map(|(kind, _)| steps.profile(kind)));
@@ -100,7 +102,7 @@ impl Profile {
             host_inflated: layer.info.host_inflated,
             lacks_calls: layer.info.coverage.with_call == 0,
             losses: layer.info.warnings.iter().filter(|warning| warning.loses_work()).cloned().collect(),
-            peak_bytes: memory::usage(layer, selected).peak.map(|peak| peak.0),
+            peak_bytes: memory::usage(layer, selected).peak_bytes,
             tensor_peak_bytes: memory::tensor_peak_bytes(layer, selected),
             imbalance: None,
             conditions: Conditions::of(layer, &whole.judged(layer)),

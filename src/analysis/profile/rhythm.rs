@@ -23,9 +23,10 @@ impl Rhythm {
             Some((shortest, longest)) => {
                 // Counting from the first time to the last keeps the run's length out of it.
                 let is_throughout = at_the_ends <= longest;
-                let rate = match is_throughout {
-                    true => (times.len() - 1) as f64 / (last - first) as f64,
-                    false => times.len() as f64 / steps as f64,
+                let rate = if is_throughout {
+                    (times.len() - 1) as f64 / (last - first) as f64
+                } else {
+                    times.len() as f64 / steps as f64
                 };
                 Self { rate, shortest, longest: Some(longest.max(at_the_ends)) }
             }

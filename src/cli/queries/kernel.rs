@@ -4,7 +4,7 @@ use super::scope::{OneKernel, Rows, Scope, few_rows, length};
 use crate::cli::Status;
 use crate::cli::options::QueryOptions;
 use crate::model::Ns;
-use crate::query::kernel::{callers, inspect, small, spread};
+use crate::query::kernel::{callers, fuse, inspect, small, spread};
 use crate::query::timeline::{list, warmup};
 use anyhow::Result;
 use clap::Subcommand;
@@ -83,7 +83,7 @@ impl KernelQuestion {
             Self::Small { under, rows } => {
                 scope.ask(rows.options(), |inquiry| small::small(inquiry, under.unwrap_or(small::SMALL_NS)))
             }
-            Self::Fuse(rows) => scope.ask(rows.options(), small::fuse),
+            Self::Fuse(rows) => scope.ask(rows.options(), fuse::fuse),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::cli::options::QueryOptions;
 use crate::model::{Diagnostic, Ns};
 use crate::query::timeline::what_if::{self, Faster, Wishes};
 use crate::query::timeline::{
-    Window, critical_path, gaps, hotspot, list, overlap, ranks, steps, streams, syncs,
+    Window, concurrency, critical_path, gaps, hotspot, list, overlap, ranks, steps, streams, syncs,
 };
 use crate::query::{memory, transfers};
 use crate::render::Terminal;
@@ -154,7 +154,7 @@ impl TimelineQuestion {
             Self::Syncs(rows) => scope.ask(rows.options(), syncs::syncs),
             Self::Streams(rows) => scope.ask(rows.options(), streams::streams),
             Self::Overlap(options) => scope.ask(options, overlap::overlap),
-            Self::Concurrency(options) => scope.ask(options, overlap::concurrency),
+            Self::Concurrency(options) => scope.ask(options, concurrency::concurrency),
             Self::Hotspot { window, options } => {
                 scope.ask(options, |inquiry| hotspot::hotspot(inquiry, window))
             }

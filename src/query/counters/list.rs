@@ -1,10 +1,10 @@
 //! `counters`: every profiled launch, or every metric of one. `bound`: what limits one kernel.
 
-use super::{CounterRow, Measured, Profile, kernel_names};
+use super::{CounterRow, Launch, Measured, Profile};
 use crate::analysis::findings::{Diagnosis, diagnose};
 use crate::error::problem;
 use crate::model::*;
-use crate::names::match_kernels;
+use crate::query::partners::partners;
 use crate::query::{Inquiry, Listing, Need};
 use crate::store::Depth;
 use anyhow::Result;
@@ -77,7 +77,7 @@ pub fn metrics(inquiry: &Inquiry, number: usize, text: Option<&str>) -> Result<L
     rules.retain(|rule| {
         text.is_none_or(|text| contains_text(&rule.name, text) || contains_text(&rule.message, text))
     });
-    Ok(LaunchMetrics { launch: profile.row((at, kernel)), metrics: inquiry.list(rows), rules })
+    Ok(LaunchMetrics { launch: profile.row(Launch { at, kernel }), metrics: inquiry.list(rows), rules })
 }
 
 pub fn bound(inquiry: &Inquiry, text: &str) -> Result<Limit> {
@@ -95,8 +95,8 @@ pub fn bound(inquiry: &Inquiry, text: &str) -> Result<Limit> {
     }
     // A kernel that was profiled too has no sampled row.
     let profiled = inquiry.peek(inquiry.best_source(Need::Profiled)?, Depth::Sums)?;
-    let partner = match_kernels(&kernel_names(&layer), &kernel_names(&profiled)).partner[id.index()];
-    profiled_bound(inquiry, KernelId::from_index(partner.ok_or_else(|| none_selected(text))?), text)
+    let partner = partners(&layer, &profiled)[id].ok_or_else(|| none_selected(text))?;
+    profiled_bound(inquiry, partner, text)
 }
 
 fn none_selected(text: &str) -> anyhow::Error {
@@ -106,7 +106,7 @@ fn none_selected(text: &str) -> anyhow::Error {
 
 fn profiled_bound(inquiry: &Inquiry, id: KernelId, text: &str) -> Result<Limit> {
     let mut profile = Profile::read(inquiry, None, Depth::Sums)?;
-    profile.selected.retain(|(_, kernel)| *kernel == id);
+    profile.selected.retain(|launch| launch.kernel == id);
     let row = profile.per_kernel().pop().ok_or_else(|| none_selected(text))?;
     let layer = &profile.layer;
     let launch = &layer.profiled[row.launch.unwrap_or(1) - 1];

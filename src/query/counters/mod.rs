@@ -6,15 +6,15 @@ pub mod occupancy;
 pub mod roofline;
 mod sampled;
 
-pub use join::kernel_names;
-
+use super::kernels::KernelSum;
+use super::partners::partners;
 use super::piece::is_named;
 use super::roof::Roof;
 use super::{Inquiry, Need, kernels};
 use crate::analysis::mask::Mask;
 use crate::error::problem;
 use crate::model::*;
-use crate::names::match_kernels;
+
 use crate::store::Depth;
 use anyhow::Result;
 use sampled::Sampled;
@@ -39,11 +39,17 @@ pub struct CounterRow {
     pub kernel: String,
 }
 
+#[derive(Clone, Copy)]
+struct Launch {
+    /// Its position among the layer's profiled launches.
+    at: usize,
+    kernel: KernelId,
+}
+
 /// The layer with the counters, and the launches in it that the filters select.
 pub struct Profile {
     pub layer: Layer,
-    /// Positions in `layer.profiled`.
-    selected: Vec<(usize, KernelId)>,
+    selected: Vec<Launch>,
     total_ns: Table<KernelId, Option<Ns>>,
 }
 
@@ -58,27 +64,25 @@ impl Profile {
         let other = (main_source != source).then(|| inquiry.peek(main_source, Depth::Sums)).transpose()?;
         let main = other.as_ref().unwrap_or(&layer);
         let mut main_ns = main.kernels.map(|_| None);
-        for (kernel, _, ns) in kernels::sums(main, Mask::new(main, filter).tallies(main)) {
-            main_ns[kernel] = Some(ns);
+        for sum in kernels::sums(main, Mask::new(main, filter).tallies(main)) {
+            main_ns[sum.id] = Some(sum.total_ns);
         }
-        let partners = match_kernels(&kernel_names(&layer), &kernel_names(main)).partner;
-        let total_ns: Table<KernelId, _> = partners.iter().map(|at| main_ns.rows()[(*at)?]).collect();
+        let total_ns = partners(&layer, main).map(|partner| main_ns[(*partner)?]);
 
         let mask = Mask::new(&layer, filter);
         let by_place = filter.region.is_some() || filter.steady || filter.kind.is_some();
-        let wanted: Table<KernelId, bool> = (layer.kernels.iter())
-            .map(|(id, kernel)| {
-                mask.kernels[id] && is_named(kernel, text) && (!by_place || total_ns[id].is_some())
-            })
-            .collect();
+        let is_wanted = |id: KernelId| {
+            mask.kernels[id] && is_named(&layer.kernels[id], text) && (!by_place || total_ns[id].is_some())
+        };
+        let wanted: Table<KernelId, bool> = layer.kernels.iter().map(|(id, _)| is_wanted(id)).collect();
         let selected = layer.profiled.iter().enumerate().filter_map(|(at, launch)| {
             let kernel = layer.activity(launch.variant).kernel()?;
-            (wanted[kernel] && mask.devices[launch.device]).then_some((at, kernel))
+            (wanted[kernel] && mask.devices[launch.device]).then_some(Launch { at, kernel })
         });
         Ok(Self { selected: selected.collect(), total_ns, layer })
     }
 
-    fn row(&self, (at, kernel): (usize, KernelId)) -> CounterRow {
+    fn row(&self, Launch { at, kernel }: Launch) -> CounterRow {
         let launch = &self.layer.profiled[at];
         let named = &self.layer.kernels[kernel];
         let shape = self.layer.activity(launch.variant).shape().copied().unwrap_or_default();
@@ -98,15 +102,14 @@ impl Profile {
 
     /// The longest profiled launch of each kernel, the kernel with the most time first.
     pub fn per_kernel(&self) -> Vec<CounterRow> {
-        let duration = |at: usize| self.layer.profiled[at].counters.duration_ns;
+        let duration = |launch: Launch| self.layer.profiled[launch.at].counters.duration_ns;
         let mut longest = self.layer.kernels.map(|_| None);
-        for &(at, kernel) in &self.selected {
-            if longest[kernel].is_none_or(|known| duration(at) > duration(known)) {
-                longest[kernel] = Some(at);
+        for &launch in &self.selected {
+            if longest[launch.kernel].is_none_or(|known| duration(launch) > duration(known)) {
+                longest[launch.kernel] = Some(launch);
             }
         }
-        let mut rows: Vec<_> =
-            longest.iter().filter_map(|(kernel, at)| Some(self.row(((*at)?, kernel)))).collect();
+        let mut rows: Vec<_> = longest.rows().iter().flatten().map(|launch| self.row(*launch)).collect();
         rows.sort_by_key(|row| std::cmp::Reverse((row.kernel_total_ns, row.counters.duration_ns)));
         rows
     }
@@ -116,26 +119,24 @@ impl Sampled {
     /// The kernel with the most time first. A row's duration is that of a mean launch.
     fn rows(&self, text: Option<&str>) -> Vec<CounterRow> {
         let layer = &self.data.layer;
-        let row = |(id, launches, total_ns): (KernelId, u64, Ns)| {
-            let kernel = &layer.kernels[id];
+        let row = |sum: KernelSum| {
+            let kernel = &layer.kernels[sum.id];
+            let counters = &self.counters[sum.id];
             CounterRow {
                 launch: None,
                 short_name: kernel.short.clone(),
-                counters: Counters {
-                    duration_ns: Some(total_ns / launches as Ns),
-                    ..self.counters[id].clone()
-                },
-                bound: self.counters[id].bound(),
+                counters: Counters { duration_ns: Some(sum.mean_ns()), ..counters.clone() },
+                bound: counters.bound(),
                 grid: None,
                 block: None,
-                invocations: launches,
+                invocations: sum.launches,
                 class: kernel.class,
-                kernel_total_ns: Some(total_ns),
+                kernel_total_ns: Some(sum.total_ns),
                 kernel: kernel.name.clone(),
             }
         };
         let sums = kernels::sums(layer, self.data.mask.tallies(layer));
-        sums.into_iter().filter(|sum| is_named(&layer.kernels[sum.0], text)).map(row).collect()
+        sums.into_iter().filter(|sum| is_named(&layer.kernels[sum.id], text)).map(row).collect()
     }
 }
 

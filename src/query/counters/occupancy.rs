@@ -3,6 +3,7 @@
 
 use crate::model::*;
 use crate::query::piece::is_named;
+use crate::query::sum::Sum;
 use crate::query::{Inquiry, Listing, Need};
 use crate::store::Depth;
 use anyhow::Result;
@@ -27,6 +28,14 @@ pub struct Theory {
     pub occupancy_pct: f64,
     pub blocks_per_sm: u64,
     pub limiter: Limiter,
+}
+
+impl Theory {
+    /// How many times over a grid of `blocks` fills the device.
+    fn waves(&self, device: &Device, blocks: u64) -> Option<f64> {
+        let slots = self.blocks_per_sm * u64::from(device.sm_count?);
+        (slots > 0).then(|| blocks as f64 / slots as f64)
+    }
 }
 
 #[derive(Serialize)]
@@ -105,38 +114,41 @@ pub fn theory(device: &Device, shape: &Shape) -> Option<Theory> {
     })
 }
 
+/// The launches of a kernel with one shape, whatever their grids.
+#[derive(Default)]
+struct Launches {
+    sum: Sum,
+    /// By device and number of blocks.
+    grids_ns: BTreeMap<(DeviceId, Option<u64>), Ns>,
+}
+
 pub fn occupancy(inquiry: &Inquiry, text: Option<&str>) -> Result<Occupancy> {
     let data = inquiry.data(Need::Totals, Depth::Sums)?;
     let layer = &data.layer;
-    let counters = inquiry.profiled_for(&data.layer)?;
+    let counters = inquiry.profiled_for(layer)?;
     let named = layer.kernels.map(|kernel| is_named(kernel, text));
-    // Per kernel and shape without its grid: launches and time, and the time of each grid.
-    let mut sums: BTreeMap<_, (u64, Ns, BTreeMap<_, Ns>)> = BTreeMap::new();
+    let mut all = BTreeMap::<_, Launches>::new();
     for tally in data.mask.tallies(layer) {
         if let Activity::Kernel { kernel, shape } = *layer.activity(tally.variant)
             && named[kernel]
         {
-            let sum = sums.entry((kernel, Shape { grid: None, ..shape })).or_default();
-            sum.0 += tally.count;
-            sum.1 += tally.total_ns;
-            *sum.2.entry((tally.device, shape.blocks())).or_default() += tally.total_ns;
+            let own = all.entry((kernel, Shape { grid: None, ..shape })).or_default();
+            own.sum.add(tally.count, tally.total_ns);
+            *own.grids_ns.entry((tally.device, shape.blocks())).or_default() += tally.total_ns;
         }
     }
-    let rows = sums.into_iter().filter_map(|((kernel, shape), (launches, total_ns, grids))| {
-        let ((device, blocks), _) = grids.into_iter().max_by_key(|grid| grid.1)?;
+    let rows = all.into_iter().filter_map(|((kernel, shape), Launches { sum, grids_ns })| {
+        let ((device, blocks), _) = grids_ns.into_iter().max_by_key(|(_, ns)| *ns)?;
         let device = &layer.devices[device];
         let theory = theory(device, &shape);
-        let slots = theory.zip(device.sm_count).map(|(theory, sms)| theory.blocks_per_sm * u64::from(sms));
         Some(OccupancyRow {
             short_name: layer.kernels[kernel].short.clone(),
-            launches,
-            total_ns,
+            launches: sum.count,
+            total_ns: sum.ns,
             theoretical_pct: theory.map(|theory| theory.occupancy_pct),
             limiter: theory.map(|theory| theory.limiter),
             blocks_per_sm: theory.map(|theory| theory.blocks_per_sm),
-            waves: blocks
-                .zip(slots.filter(|slots| *slots > 0))
-                .map(|(blocks, slots)| blocks as f64 / slots as f64),
+            waves: theory.and_then(|theory| theory.waves(device, blocks?)),
             achieved_pct: counters[kernel].as_ref().and_then(|counters| counters.occupancy_pct),
             threads_per_block: shape.threads_per_block(),
             registers_per_thread: shape.registers,

@@ -41,10 +41,10 @@ fn rate_row(launch: CounterRow, roof: Option<Roof>) -> RateRow {
     let fp64 = counters.fp64_tflop_s;
     let peak = roof.and_then(|roof| if fp64 > fp32 { roof.fp64_tflop_s } else { roof.fp32_tflop_s });
     let counted = fp32.into_iter().chain(fp64).reduce(|a, b| a + b);
-    let on_tensor_cores = launch.class.multiplies_matrices()
-        && share_of(counted, peak)
-            .zip(counters.compute_throughput_pct)
-            .is_none_or(|(own, all)| own < EXPLAINED * all);
+    let counted_pct = share_of(counted, peak);
+    let is_explained =
+        counted_pct.zip(counters.compute_throughput_pct).is_some_and(|(own, all)| own >= EXPLAINED * all);
+    let on_tensor_cores = launch.class.multiplies_matrices() && !is_explained;
     let tflop_s = if on_tensor_cores { None } else { counted };
     let gb_s = counters.achieved_bandwidth_gb_s;
     let memory_gb_s = roof.and_then(|roof| roof.memory_gb_s).or(counters.peak_bandwidth_gb_s);
@@ -64,9 +64,8 @@ fn rates(inquiry: &Inquiry, text: Option<&str>) -> Result<(Option<Roof>, Vec<Rat
     let measured = Measured::read(inquiry, text)?;
     let launches = measured.per_kernel();
     let stated = launches.iter().find_map(|row| row.counters.peak_bandwidth_gb_s);
-    let stated =
-        stated.map(|_| Roof::new(Basis::Rated, Ceilings { memory_gb_s: stated, ..Ceilings::default() }));
-    let roof = measured.roof.or(stated);
+    let roof_of = |gb_s| Roof::new(Basis::Rated, Ceilings { memory_gb_s: Some(gb_s), ..Ceilings::default() });
+    let roof = measured.roof.or(stated.map(roof_of));
     Ok((roof, launches.into_iter().map(|launch| rate_row(launch, roof)).collect()))
 }
 

@@ -4,6 +4,7 @@ use crate::error::code_and_hint;
 use crate::model::*;
 use crate::query::lookup::labels_named;
 use crate::query::piece::{Name, Names, Site};
+use crate::query::sum::Sum;
 use crate::query::{Data, Inquiry, Listing, Need};
 use crate::store::Depth;
 use crate::units::share;
@@ -45,23 +46,18 @@ fn rows_of(data: &Data, is_wanted: &dyn Fn(&Tally) -> bool, with_python: bool) -
     let layer = &data.layer;
     let names = Names::grouped(&data.layer);
     let contexts = &data.layer.derived.contexts;
-    let mut by_context: BTreeMap<ContextId, (u64, Ns)> = BTreeMap::new();
+    let mut by_context = BTreeMap::<ContextId, Sum>::new();
     for tally in data.mask.tallies(layer).filter(|tally| is_wanted(tally)) {
-        let sum = by_context.entry(tally.context).or_default();
-        *sum = (sum.0 + tally.count, sum.1 + tally.total_ns);
+        by_context.entry(tally.context).or_default().add(tally.count, tally.total_ns);
     }
-    let whole_ns = by_context.values().map(|sum| sum.1).sum();
+    let whole_ns = by_context.values().map(|sum| sum.ns).sum();
     let is_shown = |label: &LabelId| {
         with_python || matches!(layer.labels[*label].kind, RangeKind::Region | RangeKind::Operator)
     };
     let mut rows = BTreeMap::new();
-    for (context, (launches, ns)) in by_context {
-        let stack: Vec<Name> = contexts
-            .path(context)
-            .into_iter()
-            .filter(is_shown)
-            .map(|label| names.labels[label].clone())
-            .collect();
+    for (context, sum) in by_context {
+        let shown = contexts.path(context).into_iter().filter(is_shown);
+        let stack: Vec<Name> = shown.map(|label| names.labels[label].clone()).collect();
         let site = names.site(context);
         let node = &contexts[context];
         let module = node.module.map(|label| &layer.labels[label]);
@@ -78,8 +74,8 @@ fn rows_of(data: &Data, is_wanted: &dyn Fn(&Tally) -> bool, with_python: bool) -
             text: node.source().and_then(|line| layer.line_text(line)),
             stack,
         });
-        row.launches += launches;
-        row.total_ns += ns;
+        row.launches += sum.count;
+        row.total_ns += sum.ns;
         row.share_pct = share(row.total_ns, whole_ns);
     }
     let mut rows: Vec<Caller> = rows.into_values().collect();
@@ -95,9 +91,9 @@ fn of_code(inquiry: &Inquiry, text: &str, with_python: bool) -> Result<Option<Ca
     inquiry.note_definition_lines(layer);
     let within = layer.derived.contexts.within(&labels_named(layer, text));
     let is_wanted = |tally: &Tally| within[tally.context] && layer.kernel_of(tally.variant).is_some();
-    let name = format!("The work of {text}");
+
     Ok(Some(Callers {
-        short_name: name,
+        short_name: format!("The work of {text}"),
         name: text.to_owned(),
         callers: inquiry.list(rows_of(&data, &is_wanted, with_python)),
     }))

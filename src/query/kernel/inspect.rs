@@ -2,14 +2,16 @@
 
 use super::callers::{self, Caller};
 use super::spread::{Spread, spreads};
+use crate::analysis::mask::Mask;
 use crate::model::*;
-use crate::query::counters::kernel_names;
 use crate::query::counters::occupancy::{Theory, theory};
+use crate::query::partners::partners;
 use crate::query::{Data, Inquiry, Listing, Need, kernels};
 use crate::store::Depth;
 use crate::units::share;
 use anyhow::Result;
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 #[derive(Serialize)]
 pub struct Inspection {
@@ -42,17 +44,12 @@ pub struct Comparison {
 /// From a source with operators, if it has the kernel and `data` has none.
 fn best_callers(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<(Vec<Caller>, Option<Source>)> {
     if !Need::Operators.is_met(&data.layer.info.coverage)
-        && let Ok(sources) = inquiry.sources(Need::Operators)
+        && let Ok(source) = inquiry.best_source(Need::Operators)
     {
-        let layer = inquiry.peek(sources[0], Depth::Sums)?;
-        if let Some(at) =
-            crate::names::match_kernels(&kernel_names(&data.layer), &kernel_names(&layer)).partner[id.index()]
-        {
-            let mask = crate::analysis::mask::Mask::new(&layer, &inquiry.selection.filter);
-            return Ok((
-                callers::rows(&Data { layer, mask }, KernelId::from_index(at), false),
-                Some(sources[0]),
-            ));
+        let layer = inquiry.peek(source, Depth::Sums)?;
+        if let Some(partner) = partners(&data.layer, &layer)[id] {
+            let mask = Mask::new(&layer, &inquiry.selection.filter);
+            return Ok((callers::rows(&Data { layer, mask }, partner, false), Some(source)));
         }
     }
     Ok((callers::rows(data, id, false), None))
@@ -62,8 +59,9 @@ fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection
     let layer = &data.layer;
     let kernel = &data.layer.kernels[id];
     let sums = kernels::sums(layer, data.mask.tallies(layer));
-    let (launches, total_ns) = sums.iter().find(|sum| sum.0 == id).map_or((0, 0), |sum| (sum.1, sum.2));
-    let mut by_shape = std::collections::BTreeMap::<_, Ns>::new();
+    let own = sums.iter().find(|sum| sum.id == id);
+    let total_ns = own.map_or(0, |own| own.total_ns);
+    let mut by_shape = BTreeMap::<_, Ns>::new();
     for tally in data.mask.tallies(layer) {
         if let Activity::Kernel { kernel, shape } = layer.activity(tally.variant)
             && *kernel == id
@@ -82,10 +80,10 @@ fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection
         short_name: kernel.short.clone(),
         name: kernel.name.clone(),
         class: kernel.class,
-        launches,
+        launches: own.map_or(0, |own| own.launches),
         total_ns,
-        mean_ns: total_ns.checked_div(launches as Ns),
-        share_pct: share(total_ns, sums.iter().map(|sum| sum.2).sum()),
+        mean_ns: own.map(|own| own.mean_ns()),
+        share_pct: share(total_ns, sums.iter().map(|sum| sum.total_ns).sum()),
         shape: main.map(|(shape, _)| shape),
         theoretical: main.and_then(|(shape, device)| theory(&layer.devices[device], &shape)),
         bound: counters.as_ref().and_then(Counters::bound),

@@ -1,11 +1,10 @@
 //! `small`: kernels that run for about as long as a launch takes, with what their launches cost.
-//! `fuse`: sequences of light kernels that run back to back.
 
-use crate::analysis::findings::chains;
 use crate::analysis::gaps::{self, Cause};
 use crate::model::*;
-use crate::query::piece::{Name, Names, Site};
+use crate::query::kernels::KernelSum;
 use crate::query::{Inquiry, Listing, Need, kernels};
+use crate::stats::lower_median;
 use crate::store::Depth;
 use crate::units::share;
 use anyhow::Result;
@@ -44,8 +43,8 @@ pub fn small(inquiry: &Inquiry, under_ns: Ns) -> Result<Small> {
     let layer = &data.layer;
     let mask = &data.mask;
     let mut sums = kernels::sums(layer, mask.tallies(layer));
-    let all_launches: u64 = sums.iter().map(|sum| sum.1).sum();
-    sums.retain(|(_, launches, ns)| ns / (*launches as Ns) < under_ns);
+    let all_launches: u64 = sums.iter().map(|sum| sum.launches).sum();
+    sums.retain(|sum| sum.mean_ns() < under_ns);
     let has_calls = layer.info.coverage.with_call > 0;
     if !has_calls {
         inquiry.warn_partial(Need::HostCalls);
@@ -54,7 +53,9 @@ pub fn small(inquiry: &Inquiry, under_ns: Ns) -> Result<Small> {
     let mut calls = layer.kernels.map(|_| Vec::new());
     let mut idle = layer.kernels.map(|_| 0);
     for work in mask.work(layer).filter(|work| work.thread.is_some()) {
-        kernel_of(work).into_iter().for_each(|kernel| calls[kernel].push(work.call_ns));
+        if let Some(kernel) = kernel_of(work) {
+            calls[kernel].push(work.call_ns);
+        }
     }
     gaps::for_each(layer, mask, &mut |gap| {
         if gap.cause == Cause::HostLate
@@ -63,17 +64,14 @@ pub fn small(inquiry: &Inquiry, under_ns: Ns) -> Result<Small> {
             idle[kernel] += gap.duration();
         }
     });
-    let row = |(id, launches, total_ns): (KernelId, u64, Ns)| SmallRow {
-        short_name: layer.kernels[id].short.clone(),
-        launches,
-        total_ns,
-        mean_ns: total_ns / launches as Ns,
-        call_ns: calls[id]
-            .len()
-            .checked_sub(1)
-            .map(|last| Ns::from(*calls[id].select_nth_unstable(last / 2).1)),
-        idle_after_ns: has_calls.then_some(idle[id]),
-        name: layer.kernels[id].name.clone(),
+    let row = |sum: KernelSum| SmallRow {
+        short_name: layer.kernels[sum.id].short.clone(),
+        launches: sum.launches,
+        total_ns: sum.total_ns,
+        mean_ns: sum.mean_ns(),
+        call_ns: lower_median(&mut calls[sum.id]).map(Ns::from),
+        idle_after_ns: has_calls.then_some(idle[sum.id]),
+        name: layer.kernels[sum.id].name.clone(),
     };
     let mut rows: Vec<SmallRow> = sums.into_iter().map(row).collect();
     rows.sort_by_key(|row| Reverse((row.idle_after_ns, row.launches)));
@@ -86,44 +84,4 @@ pub fn small(inquiry: &Inquiry, under_ns: Ns) -> Result<Small> {
         idle_after_ns: has_calls.then(|| rows.iter().filter_map(|row| row.idle_after_ns).sum()),
         kernels: inquiry.list(rows),
     })
-}
-
-#[derive(Serialize)]
-pub struct Fusions {
-    pub saving_ns: Ns,
-    pub chains: Listing<ChainRow>,
-}
-
-#[derive(Serialize)]
-pub struct ChainRow {
-    /// The time of all but the longest kernel of each occurrence.
-    pub saving_ns: Ns,
-    pub total_ns: Ns,
-    /// The time between its kernels, which fusing would win too.
-    pub gaps_ns: Ns,
-    pub occurrences: u64,
-    #[serde(flatten)]
-    pub site: Site,
-    pub kernels: Vec<Name>,
-}
-
-pub fn fuse(inquiry: &Inquiry) -> Result<Fusions> {
-    let data = inquiry.data(Need::Timeline, Depth::Events)?;
-    let layer = &data.layer;
-    let names = Names::grouped(&data.layer);
-    let chains = chains(layer, &data.mask, |at, kernel| match kernel.class {
-        Class::Elementwise | Class::Foreach => true,
-        Class::Matmul | Class::Attention | Class::Conv | Class::Comm | Class::Fft | Class::Sort => false,
-        _ => layer.events.work[at].duration < SMALL_NS,
-    });
-    let shorts: Table<KernelId, Name> = layer.kernels.map(|kernel| kernel.short.as_str().into());
-    let rows = chains.iter().map(|chain| ChainRow {
-        saving_ns: chain.saving_ns,
-        total_ns: chain.total_ns,
-        gaps_ns: chain.gaps_ns,
-        occurrences: chain.occurrences,
-        site: names.site(chain.context),
-        kernels: chain.kernels.iter().map(|kernel| shorts[*kernel].clone()).collect(),
-    });
-    Ok(Fusions { saving_ns: chains.iter().map(|chain| chain.saving_ns).sum(), chains: inquiry.list(rows) })
 }

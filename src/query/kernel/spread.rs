@@ -5,6 +5,7 @@
 use crate::model::*;
 use crate::query::piece::{Name, Names, Piece, origin_ns};
 use crate::query::{Data, Inquiry, Largest, Listing, Need};
+use crate::stats::lower_median;
 use crate::store::Depth;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -15,9 +16,10 @@ const BINS: usize = 16;
 const FEWEST_PEERS: usize = 5;
 /// Makes a median absolute deviation comparable to a standard deviation.
 const MAD_TO_SIGMA: f64 = 1.4826;
-/// An outlier is slower than its peers by this many deviations, this share, and this time, which is
-/// the resolution of the timers.
-const OUTLIER: (f64, f64, Ns) = (5.0, 0.1, 1_000);
+/// An outlier is slower than its peers by so many deviations, by this share, and by the timers' resolution.
+const OUTLIER_DEVIATIONS: f64 = 5.0;
+const OUTLIER_SHARE: f64 = 0.1;
+const OUTLIER_NS: Ns = 1_000;
 /// How far ahead to look for work that started during an outlier.
 const NEIGHBOURS: usize = 8;
 
@@ -83,32 +85,26 @@ struct Group<'a> {
     samples: Vec<Sample>,
 }
 
-/// Of an even number, the lower middle one. It reorders `values`.
-fn middle(values: &mut [Ns]) -> Ns {
-    values.len().checked_sub(1).map_or(0, |last| *values.select_nth_unstable(last / 2).1)
-}
-
 impl Group<'_> {
+    fn median_of(&self, value: impl Fn(&Sample) -> Ns) -> Ns {
+        lower_median(&mut Vec::from_iter(self.samples.iter().map(value))).unwrap_or(0)
+    }
+
     fn find_usual(&mut self) {
-        let overall = middle(&mut self.samples.iter().map(|sample| sample.duration).collect::<Vec<_>>());
-        let mut by_place = vec![
-            Vec::new();
-            self.samples
-                .iter()
-                .filter_map(|sample| sample.place)
-                .max()
-                .map_or(0, |last| last as usize + 1)
-        ];
+        let overall = self.median_of(|sample| sample.duration);
+        let last_place = self.samples.iter().filter_map(|sample| sample.place).max();
+        let mut by_place = vec![Vec::new(); last_place.map_or(0, |last| last as usize + 1)];
         for sample in &self.samples {
-            sample.place.into_iter().for_each(|place| by_place[place as usize].push(sample.duration));
+            if let Some(place) = sample.place {
+                by_place[place as usize].push(sample.duration);
+            }
         }
-        let usual: Vec<Ns> = by_place
-            .iter_mut()
-            .map(|own| if own.len() < FEWEST_PEERS { overall } else { middle(own) })
-            .collect();
-        self.samples
-            .iter_mut()
-            .for_each(|sample| sample.usual = sample.place.map_or(overall, |place| usual[place as usize]));
+        let median =
+            |peers: &mut Vec<Ns>| if peers.len() < FEWEST_PEERS { None } else { lower_median(peers) };
+        let usual: Vec<Option<Ns>> = by_place.iter_mut().map(median).collect();
+        for sample in &mut self.samples {
+            sample.usual = sample.place.and_then(|place| usual[place as usize]).unwrap_or(overall);
+        }
     }
 
     fn spread(&self) -> Spread {
@@ -124,11 +120,11 @@ impl Group<'_> {
                 self.samples.iter().map(|sample| (sample.duration as f64 - centre(sample)).powi(2)).sum();
             100.0 * (squares / (count - 1).max(1) as f64).sqrt() / mean.max(1.0)
         };
-        let mut histogram = vec![0; BINS];
         let overall_pct = cv_pct(&|_| mean);
-        durations
-            .iter()
-            .for_each(|ns| histogram[((ns - min_ns) * BINS as Ns / (max_ns - min_ns + 1)) as usize] += 1);
+        let mut histogram = vec![0; BINS];
+        for ns in &durations {
+            histogram[((ns - min_ns) * BINS as Ns / (max_ns - min_ns + 1)) as usize] += 1;
+        }
         Spread {
             launches: count as u64,
             total_ns,
@@ -205,7 +201,7 @@ fn beside<'a>(layer: &'a Layer, positions: &[usize]) -> FxHashMap<usize, &'a Wor
         }
         seen = position;
         let own = &all[position];
-        let device = layer.device_of(&all[position]);
+        let device = layer.device_of(own);
         let mut near = last_to_end[device].into_iter().chain(all[position + 1..].iter().take(NEIGHBOURS));
         let overlaps = |work: &&Work| {
             work.lane != own.lane
@@ -227,31 +223,35 @@ pub fn outliers(inquiry: &Inquiry, text: &str) -> Result<Outliers> {
     let mut excess_ns = 0;
     for group in groups.iter().filter(|group| group.samples.len() >= FEWEST_PEERS) {
         let excess = |sample: &Sample| sample.duration - sample.usual;
-        let mad = middle(&mut group.samples.iter().map(|sample| excess(sample).abs()).collect::<Vec<_>>());
-        let least_ns = ((OUTLIER.0 * MAD_TO_SIGMA * mad as f64) as Ns).max(OUTLIER.2);
+        let mad = group.median_of(|sample| excess(sample).abs());
+        let least_ns = ((OUTLIER_DEVIATIONS * MAD_TO_SIGMA * mad as f64) as Ns).max(OUTLIER_NS);
         for sample in &group.samples {
-            if excess(sample) > least_ns.max((OUTLIER.1 * sample.usual as f64) as Ns) {
+            if excess(sample) > least_ns.max((OUTLIER_SHARE * sample.usual as f64) as Ns) {
                 excess_ns += excess(sample);
-                slowest.offer(excess(sample), (sample.position as usize, sample.usual));
+                slowest.offer(excess(sample), sample);
             }
         }
     }
     let slowest = slowest.listing(|found| found);
-    let mut positions: Vec<usize> = slowest.iter().map(|found| found.0).collect();
+    let mut positions: Vec<usize> = slowest.iter().map(|sample| sample.position as usize).collect();
     positions.sort_unstable();
     let beside = beside(layer, &positions);
     let first = layer.events.work.iter().position(|work| layer.activity(work.variant).kernel() == Some(id));
+    let row = |sample: &Sample| {
+        let position = sample.position as usize;
+        Outlier {
+            piece: names.piece(&layer.events.work[position]),
+            usual_ns: sample.usual,
+            is_first: Some(position) == first,
+            beside: beside.get(&position).map(|work| names.work[work.variant].clone()),
+        }
+    };
     Ok(Outliers {
         short_name: layer.kernels[id].short.clone(),
         name: layer.kernels[id].name.clone(),
         origin_ns: origin_ns(layer),
         launches: groups.iter().map(|group| group.samples.len() as u64).sum(),
         excess_ns,
-        outliers: slowest.map(|(position, usual_ns)| Outlier {
-            piece: names.piece(&layer.events.work[position]),
-            usual_ns,
-            is_first: Some(position) == first,
-            beside: beside.get(&position).map(|work| names.work[work.variant].clone()),
-        }),
+        outliers: slowest.map(row),
     })
 }

@@ -43,6 +43,9 @@ pub struct Memory {
     /// Whether the filters select a part of the allocations.
     #[serde(skip)]
     pub is_partial: bool,
+    /// PyTorch keeps the driver's blocks to the end, as a reserve for its tensors.
+    #[serde(skip)]
+    pub is_pytorch: bool,
     pub live_at_peak: Listing<Group>,
     pub leaks: Listing<Group>,
     pub largest: Listing<BlockRow>,
@@ -76,13 +79,14 @@ pub struct BlockRow {
 /// Sums blocks per place, and per size too if `by_size`. The most bytes first.
 fn groups<'a>(names: &Names, blocks: impl Iterator<Item = &'a Block<'a>>, by_size: bool) -> Vec<Group> {
     let mut counts: FxHashMap<(ContextId, u64), u64> = FxHashMap::default();
-    blocks.for_each(|block| *counts.entry((block.alloc.context, block.alloc.bytes)).or_default() += 1);
+    for block in blocks {
+        *counts.entry((block.alloc.context, block.alloc.bytes)).or_default() += 1;
+    }
     let mut groups = BTreeMap::new();
     for ((context, size), count) in counts {
-        let group =
-            (groups.entry((names.site(context), by_size.then_some(size)))).or_insert_with_key(|(site, _)| {
-                Group { bytes: 0, blocks: 0, largest_bytes: 0, site: site.clone() }
-            });
+        let site = names.site(context);
+        let key = (site.clone(), by_size.then_some(size));
+        let group = groups.entry(key).or_insert(Group { bytes: 0, blocks: 0, largest_bytes: 0, site });
         group.bytes = group.bytes.saturating_add(size.saturating_mul(count));
         group.blocks += count;
         group.largest_bytes = group.largest_bytes.max(size);
@@ -155,12 +159,12 @@ pub fn memory(inquiry: &Inquiry) -> Result<Memory> {
         inquiry.warn(Warning::new(Diagnostic::FiltersIgnored, message));
     }
     // Static variables are loaded as kernels are first used, which may be after the last block.
-    let whole_peak = if is_partial { None } else { usage.peak.map(|peak| peak.0) };
-    let peak_bytes = whole_peak.or(peak.map(|peak| peak.held_bytes));
+    let whole_peak = if is_partial { None } else { usage.peak_bytes };
     let peak_bytes = match layer.info.source {
-        Source::Snapshot => inside.reserved_peak_bytes.unwrap_or(0),
-        _ => peak_bytes.unwrap_or(0),
+        Source::Snapshot => inside.reserved_peak_bytes,
+        _ => whole_peak.or(peak.map(|peak| peak.held_bytes)),
     };
+    let peak_bytes = peak_bytes.unwrap_or(0);
     let static_bytes = peak.map_or(0, |peak| usage.static_bytes[peak.alloc.device]);
     let explained_bytes = bytes_of(&live).saturating_add(static_bytes);
     Ok(Memory {
@@ -177,6 +181,7 @@ pub fn memory(inquiry: &Inquiry) -> Result<Memory> {
         earlier_bytes: if has_addresses { peak_bytes.saturating_sub(explained_bytes) } else { 0 },
         static_bytes,
         is_partial,
+        is_pytorch: layer.is_pytorch(),
         live_at_peak: inquiry.list(live),
         leaks: inquiry.list(leaks),
         largest: largest.listing(|block| BlockRow {

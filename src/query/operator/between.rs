@@ -35,6 +35,19 @@ pub struct Interval {
     pub after: Name,
 }
 
+/// From the last work of the first range on.
+#[derive(Clone, Copy)]
+struct Open<'a> {
+    before: &'a Work,
+    idle_ns: Ns,
+}
+
+/// What a device has run so far.
+struct Past<'a> {
+    busy_until: Ns,
+    open: Option<Open<'a>>,
+}
+
 /// The best source that has both ranges.
 fn with_both(inquiry: &Inquiry, names: [&str; 2]) -> Result<Data> {
     for source in inquiry.sources(Need::Timeline)? {
@@ -52,31 +65,31 @@ fn with_both(inquiry: &Inquiry, names: [&str; 2]) -> Result<Data> {
 }
 
 pub fn idle_between(inquiry: &Inquiry, [from, to]: [&str; 2]) -> Result<Between> {
-    let from = inquiry.locate_range(from, Need::Timeline)?.1;
-    let to = inquiry.locate_range(to, Need::Timeline)?.1;
+    let full_name = |text| inquiry.locate_range(text, Need::Timeline).map(|(_, name)| name);
+    let from = full_name(from)?;
+    let to = full_name(to)?;
     let data = with_both(inquiry, [&from, &to])?;
     let layer = &data.layer;
     let names = Names::new(&data.layer);
     let [opens, closes] = [&from, &to].map(|name| layer.derived.contexts.within(&labels_named(layer, name)));
-    // Per device: until when it is busy, and the last work of the first range with the idle time since.
-    let mut devices = layer.devices.map(|_| (Ns::MIN, None::<(&Work, Ns)>));
+    let mut devices = layer.devices.map(|_| Past { busy_until: Ns::MIN, open: None });
     let mut longest = Largest::new(inquiry.limit);
     let mut all = Vec::new();
     let resumptions = Resumptions::of(layer);
     for work in &layer.events.work {
-        let (busy_until, open) = &mut devices[layer.device_of(work)];
-        if let Some((_, idle_ns)) = open {
-            *idle_ns += (work.start - resumptions.idle_from(*busy_until, work)).max(0);
+        let Past { busy_until, open } = &mut devices[layer.device_of(work)];
+        if let Some(open) = open {
+            open.idle_ns += (work.start - resumptions.idle_from(*busy_until, work)).max(0);
         }
         *busy_until = work.end().max(*busy_until);
-        if let Some((before, idle_ns)) = open.take_if(|_| closes[work.context])
+        if let Some(Open { before, idle_ns }) = open.take_if(|_| closes[work.context])
             && data.mask.holds(layer, work)
         {
             all.push(idle_ns);
             longest.offer(idle_ns, (before, work, idle_ns));
         }
         if opens[work.context] {
-            *open = Some((work, 0));
+            *open = Some(Open { before: work, idle_ns: 0 });
         }
     }
     let intervals = longest.listing(|(before, after, idle_ns)| Interval {

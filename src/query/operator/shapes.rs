@@ -111,9 +111,10 @@ fn owners(
         layer.derived.contexts.inherit((false, None), step).map(|state| state.1)
     };
     let costed = outermost(&has_cost);
-    match mask.tallies(layer).any(|tally| costed[tally.context].is_some()) {
-        true => costed,
-        false => outermost(&|label| own[label] && layer.labels[label].shapes.is_some()),
+    if mask.tallies(layer).any(|tally| costed[tally.context].is_some()) {
+        costed
+    } else {
+        outermost(&|label| own[label] && layer.labels[label].shapes.is_some())
     }
 }
 
@@ -138,7 +139,9 @@ pub fn rows(
         sum.largest = sum.largest.max((tally.total_ns, layer.activity(tally.variant).kernel()));
         has_work[tally.context] = true;
     }
-    contexts.table.iter().rev().for_each(|(id, node)| has_work[node.parent] |= has_work[id]);
+    for (id, node) in contexts.table.iter().rev() {
+        has_work[node.parent] |= has_work[id];
+    }
     for visit in mask.visits(layer) {
         let is_outermost = has_work[visit.context] && owners[contexts[visit.context].parent].is_none();
         if is_outermost && let Some(sum) = owners[visit.context].and_then(|label| sums.get_mut(&label)) {
@@ -156,9 +159,10 @@ pub fn rows(
         let mut achieved = Achieved::default();
         sum.operators.iter().for_each(|operator| achieved.add(&Achieved::of(operator)));
         // A scope's totals cannot be filtered.
-        let rates = match sum.total_ns > 0 && scopes[id].total_ns == sum.total_ns {
-            true => scopes[id].rates(sum.largest.1.map(|kernel| &layer.kernels[kernel]), roof),
-            false => achieved.rates(sum.total_ns),
+        let rates = if sum.total_ns > 0 && scopes[id].total_ns == sum.total_ns {
+            scopes[id].rates(sum.largest.1.map(|kernel| &layer.kernels[kernel]), roof)
+        } else {
+            achieved.rates(sum.total_ns)
         };
         ShapeRow {
             name: label.name.clone(),

@@ -50,18 +50,17 @@ pub struct Node {
 }
 
 /// Parents come before their children, and node 0 is the root.
+#[derive(Default)]
 struct Tree {
-    nodes: Vec<(usize, Node)>,
+    nodes: Vec<Node>,
+    parents: Vec<usize>,
     known: FxHashMap<(usize, &'static str, Name), usize>,
 }
 
 impl Tree {
     fn child(&mut self, parent: usize, kind: &'static str, name: &Name) -> usize {
         *self.known.entry((parent, kind, name.clone())).or_insert_with(|| {
-            let depth = match self.nodes.get(parent) {
-                Some((_, node)) if parent > 0 => node.depth + 1,
-                _ => 0,
-            };
+            let depth = if parent == 0 { 0 } else { self.nodes[parent].depth + 1 };
             let name = name.clone();
             let node = Node {
                 depth,
@@ -74,7 +73,8 @@ impl Tree {
                 hot: false,
                 name,
             };
-            self.nodes.push((parent, node));
+            self.nodes.push(node);
+            self.parents.push(parent);
             self.nodes.len() - 1
         })
     }
@@ -84,7 +84,7 @@ impl Tree {
         let layer = &data.layer;
         let names = Names::grouped(&data.layer);
         let contexts = &data.layer.derived.contexts;
-        let mut tree = Self { nodes: Vec::new(), known: FxHashMap::default() };
+        let mut tree = Self::default();
         let root = tree.child(0, "root", &"".into());
         let node_of = contexts.inherit(top.is_none().then_some(root), |outer, label| {
             let parent = outer.or(top.is_some_and(|top| top[label]).then_some(root))?;
@@ -95,29 +95,29 @@ impl Tree {
                 _ => parent,
             })
         });
-        for visit in data
-            .mask
-            .visits(layer)
-            .filter(|visit| node_of[visit.context] != node_of[contexts[visit.context].parent])
-        {
-            if let Some((_, node)) = node_of[visit.context].map(|at| &mut tree.nodes[at]) {
+        for visit in data.mask.visits(layer) {
+            let Some(at) = node_of[visit.context] else { continue };
+            if node_of[contexts[visit.context].parent] != Some(at) {
+                let node = &mut tree.nodes[at];
                 node.host_ns = Some(node.host_ns.unwrap_or(0).saturating_add(visit.host_ns));
                 *node.calls.get_or_insert(0) += visit.calls;
             }
         }
-        for (tally, parent) in
-            data.mask.tallies(layer).filter_map(|tally| Some((tally, node_of[tally.context]?)))
-        {
+        for tally in data.mask.tallies(layer) {
+            let Some(parent) = node_of[tally.context] else { continue };
             let leaf = tree.child(parent, layer.activity(tally.variant).kind(), &names.work[tally.variant]);
-            let node = &mut tree.nodes[leaf].1;
+            let node = &mut tree.nodes[leaf];
             node.total_ns += tally.total_ns;
             *node.calls.get_or_insert(0) += tally.count;
-            node.launches += if layer.kernel_of(tally.variant).is_some() { tally.count } else { 0 };
+            if layer.kernel_of(tally.variant).is_some() {
+                node.launches += tally.count;
+            }
         }
         for at in (1..tree.nodes.len()).rev() {
-            let (parent, Node { total_ns, launches, .. }) = tree.nodes[at];
-            tree.nodes[parent].1.total_ns += total_ns;
-            tree.nodes[parent].1.launches += launches;
+            let Node { total_ns, launches, .. } = tree.nodes[at];
+            let parent = &mut tree.nodes[tree.parents[at]];
+            parent.total_ns += total_ns;
+            parent.launches += launches;
         }
         tree
     }
@@ -125,21 +125,22 @@ impl Tree {
     /// The nodes with GPU work that are hot or have `least_pct` of it.
     fn rows(&self, least_pct: f64) -> Vec<Node> {
         let mut children = vec![Vec::new(); self.nodes.len()];
-        for (at, (parent, _)) in
-            self.nodes.iter().enumerate().skip(1).filter(|(_, (_, node))| node.total_ns > 0)
-        {
-            children[*parent].push(at);
+        for at in (1..self.nodes.len()).filter(|at| self.nodes[*at].total_ns > 0) {
+            children[self.parents[at]].push(at);
         }
         let mut rows = Vec::new();
         let mut pending = vec![(0, true)];
         while let Some((at, hot)) = pending.pop() {
-            let share_pct = share(self.nodes[at].1.total_ns, self.nodes[0].1.total_ns);
-            if hot || share_pct >= least_pct {
-                rows.extend((at > 0).then(|| Node { share_pct, hot, ..self.nodes[at].1.clone() }));
-                children[at].sort_by_key(|child| std::cmp::Reverse(self.nodes[*child].1.total_ns));
-                pending.extend(
-                    children[at].iter().enumerate().rev().map(|(place, child)| (*child, hot && place == 0)),
-                );
+            let share_pct = share(self.nodes[at].total_ns, self.nodes[0].total_ns);
+            if !hot && share_pct < least_pct {
+                continue;
+            }
+            if at > 0 {
+                rows.push(Node { share_pct, hot, ..self.nodes[at].clone() });
+            }
+            children[at].sort_by_key(|child| std::cmp::Reverse(self.nodes[*child].total_ns));
+            for (place, child) in children[at].iter().enumerate().rev() {
+                pending.push((*child, hot && place == 0));
             }
         }
         rows
@@ -149,7 +150,7 @@ impl Tree {
 pub fn trace(inquiry: &Inquiry, text: &str) -> Result<Trace> {
     let (data, name) = inquiry.find_range(text, Need::Totals, Depth::Sums)?;
     let tree = Tree::of(&data, Some(&labels_named(&data.layer, &name)));
-    let Node { total_ns, launches, .. } = tree.nodes[0].1;
+    let Node { total_ns, launches, .. } = tree.nodes[0];
     Ok(Trace { name, total_ns, launches, tree: inquiry.list(tree.rows(0.0)) })
 }
 
@@ -158,11 +159,11 @@ pub fn hotpath(inquiry: &Inquiry) -> Result<HotPath> {
     let data = inquiry.data(if has_operators { Need::Operators } else { Need::Regions }, Depth::Sums)?;
     let rows = Tree::of(&data, None).rows(BRANCH_PCT);
     let hot = || rows.iter().filter(|node| node.hot);
-    let (path_ns, path_pct) = hot().next_back().map_or((0, 0.0), |node| (node.total_ns, node.share_pct));
+    let end = hot().next_back();
     Ok(HotPath {
         path: hot().map(|node| node.name.clone()).collect(),
-        path_ns,
-        path_pct,
+        path_ns: end.map_or(0, |node| node.total_ns),
+        path_pct: end.map_or(0.0, |node| node.share_pct),
         tree: inquiry.list(rows),
     })
 }

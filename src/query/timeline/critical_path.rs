@@ -142,9 +142,10 @@ impl<'a> Walk<'a> {
             return self.follow_host(at);
         };
         let free = all[before as usize].end();
-        match work.thread.is_none() && work.start - free > late_ns {
-            true => self.spend_on_host(free, None),
-            false => self.spend(Link::Handover, free, work),
+        if work.thread.is_none() && work.start - free > late_ns {
+            self.spend_on_host(free, None)
+        } else {
+            self.spend(Link::Handover, free, work)
         }
         Some(before as usize)
     }
@@ -180,11 +181,12 @@ pub fn critical_path(inquiry: &Inquiry, late_ns: Ns) -> Result<CriticalPath> {
             next = walk.step_back(at, late_ns);
         }
         for ((link, context, variant), ns) in walk.sums {
-            *parts
-                .entry((link, names.region(context), variant.map(|id| names.work[id].clone())))
-                .or_default() += ns;
+            let short_name = variant.map(|id| names.work[id].clone());
+            *parts.entry((link, names.region(context), short_name)).or_default() += ns;
             *kinds.entry(link).or_default() += ns;
-            off_path_ns -= if variant.is_some() { ns } else { 0 };
+            if variant.is_some() {
+                off_path_ns -= ns;
+            }
         }
     }
     let length_ns = kinds.values().sum();

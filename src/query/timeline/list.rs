@@ -58,9 +58,10 @@ fn entries(inquiry: &Inquiry, Data { layer, mask }: Data, wanted: impl Fn(&Work)
         let (_, end) = extent.get_or_insert((work.start, work.end()));
         *end = work.end().max(*end);
         total_ns += work.duration;
-        match inquiry.limit.is_none_or(|limit| seeds.len() < limit) {
-            true => seeds.rows.push(Seed { position, idle_before_ns }),
-            false => seeds.more += 1,
+        if inquiry.limit.is_none_or(|limit| seeds.len() < limit) {
+            seeds.rows.push(Seed { position, idle_before_ns });
+        } else {
+            seeds.more += 1;
         }
     }
     let origin_ns = origin_ns(&layer);

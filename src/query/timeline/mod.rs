@@ -1,6 +1,7 @@
 //! Questions about when work ran, and what it waited for.
 
 pub mod collectives;
+pub mod concurrency;
 pub mod critical_path;
 pub mod gaps;
 pub mod hotspot;

@@ -1,7 +1,5 @@
-//! `overlap`: how much of the copies and collectives runs beside other work. `concurrency`: how
-//! many pieces of work run at once. Both are per device, on unions of intervals.
+//! `overlap`: how much of each device's copies and collectives runs beside other work.
 
-use crate::analysis::recorded::Resumptions;
 use crate::analysis::split::{Role, Split, Union, roles, splits};
 use crate::model::*;
 use crate::query::piece::Gpu;
@@ -10,8 +8,8 @@ use crate::store::Depth;
 use crate::units::share;
 use anyhow::Result;
 use serde::Serialize;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+
+use std::collections::BTreeMap;
 
 #[derive(Serialize)]
 pub struct Overlap {
@@ -39,7 +37,7 @@ pub fn overlap(inquiry: &Inquiry) -> Result<Overlap> {
     }
     let unions: BTreeMap<_, _> = unions.iter().map(|(id, unions)| (Gpu::of(layer, id), unions)).collect();
     let row = |split: Split| {
-        let own = unions.get(&Gpu { rank: split.rank, device: split.device });
+        let own = unions.get(&Gpu::from(&split));
         let [copy_ns, comm_ns] =
             [Role::Copy, Role::Comm].map(|role| own.map_or(0, |own| own[role as usize].total_ns));
         let hidden = |ns: Ns, exposed_ns: Ns| (ns > 0).then(|| share(ns - exposed_ns, ns));
@@ -52,91 +50,4 @@ pub fn overlap(inquiry: &Inquiry) -> Result<Overlap> {
         }
     };
     Ok(Overlap { devices: inquiry.list(splits(layer, &data.mask).into_iter().map(row)) })
-}
-
-#[derive(Serialize)]
-pub struct Concurrency {
-    pub devices: Listing<ConcurrencyRow>,
-}
-
-#[derive(Serialize)]
-pub struct ConcurrencyRow {
-    #[serde(flatten)]
-    pub gpu: Gpu,
-    pub streams: usize,
-    pub span_ns: Ns,
-    pub idle_ns: Ns,
-    /// The time in which one piece of work runs, and two, and more.
-    pub one_ns: Ns,
-    pub two_ns: Ns,
-    pub more_ns: Ns,
-    pub most_at_once: usize,
-    /// The mean number at once while the device is busy.
-    pub mean_at_once: f64,
-}
-
-#[derive(Default)]
-struct Sweep {
-    now: Option<Ns>,
-    ends: BinaryHeap<Reverse<Ns>>,
-    at_depth: [Ns; 4],
-    most: usize,
-    work_ns: Ns,
-}
-
-impl Sweep {
-    fn pass(&mut self, time: Ns) {
-        self.at_depth[self.ends.len().min(3)] += time - self.now.unwrap_or(time);
-        self.now = Some(time);
-    }
-
-    fn end_until(&mut self, time: Ns) {
-        while let Some(Reverse(end)) = self.ends.peek().copied().filter(|end| end.0 <= time) {
-            self.pass(end);
-            self.ends.pop();
-        }
-    }
-
-    fn add(&mut self, work: &Work, resumptions: &Resumptions) {
-        self.end_until(work.start);
-        if self.ends.is_empty() {
-            self.now = self.now.map(|now| resumptions.idle_from(now, work));
-        }
-        self.pass(work.start);
-        self.ends.push(Reverse(work.end()));
-        self.most = self.most.max(self.ends.len());
-        self.work_ns += work.duration;
-    }
-}
-
-pub fn concurrency(inquiry: &Inquiry) -> Result<Concurrency> {
-    let data = inquiry.data(Need::Timeline, Depth::Events)?;
-    let layer = &data.layer;
-    let mut sweeps = layer.devices.map(|_| (Sweep::default(), 0));
-    let mut is_used = layer.lanes.map(|_| false);
-    let resumptions = Resumptions::of(layer);
-    for work in data.mask.work(layer) {
-        let (sweep, streams) = &mut sweeps[layer.device_of(work)];
-        sweep.add(work, &resumptions);
-        *streams += usize::from(!std::mem::replace(&mut is_used[work.lane], true));
-    }
-    sweeps.rows_mut().iter_mut().for_each(|(sweep, _)| sweep.end_until(Ns::MAX));
-    let rows = sweeps.iter().filter(|(_, (_, streams))| *streams > 0).map(|(device, (sweep, streams))| {
-        let [idle_ns, one_ns, two_ns, more_ns] = sweep.at_depth;
-        let busy_ns = one_ns + two_ns + more_ns;
-        ConcurrencyRow {
-            gpu: Gpu::of(layer, device),
-            streams: *streams,
-            span_ns: idle_ns + busy_ns,
-            idle_ns,
-            one_ns,
-            two_ns,
-            more_ns,
-            most_at_once: sweep.most,
-            mean_at_once: sweep.work_ns as f64 / busy_ns.max(1) as f64,
-        }
-    });
-    let mut rows: Vec<_> = rows.collect();
-    rows.sort_by_key(|row| row.gpu);
-    Ok(Concurrency { devices: inquiry.list(rows) })
 }

@@ -73,22 +73,26 @@ fn waiting(waits: &Waits) -> BTreeMap<Gpu, Waiting> {
 
 fn warn_of_unmatched(inquiry: &Inquiry, unmatched: &[Unmatched], gpus: usize) {
     let is_collective = |row: &&Unmatched| !row.traffic.operation.is_some_and(Operation::is_point_to_point);
-    let message = match unmatched.iter().filter(is_collective).map(|row| row.traffic.calls).sum() {
-        0 => return,
-        _ if gpus == 1 => {
-            "Who waits for whom takes the traces of several ranks: `dbg gpu import DIR`.".to_owned()
-        }
-        calls => format!(
+    let calls = unmatched.iter().filter(is_collective).map(|row| row.traffic.calls).sum();
+    if calls == 0 {
+        return;
+    }
+    let message = if gpus == 1 {
+        "Who waits for whom takes the traces of several ranks: `dbg gpu import DIR`.".to_owned()
+    } else {
+        format!(
             "The waits leave out {}: no other GPU of the session ends the same ones at the same times.",
             counted(calls, "collective")
-        ),
+        )
     };
     inquiry.warn(Warning::new(Diagnostic::PartialAnswer, message));
 }
 
 /// All but the rows of the collectives.
 fn lateness(inquiry: &Inquiry, layer: &Layer, mask: &Mask, splits: Vec<Split>, waits: &Waits) -> Ranks {
-    waits.note_on_start().into_iter().for_each(|note| inquiry.warn(note));
+    if let Some(note) = waits.note_on_start() {
+        inquiry.warn(note);
+    }
     let waiting = waiting(waits);
     let rank_row = |split: Split| {
         let own = waiting.get(&Gpu::from(&split)).copied().unwrap_or_default();
@@ -130,9 +134,11 @@ pub fn from_events(inquiry: &Inquiry, Data { layer, mask }: &Data) -> Ranks {
 pub fn from_digests(inquiry: &Inquiry) -> Result<Option<Ranks>> {
     let Data { layer, mask } = &inquiry.data(Need::Timeline, Depth::Sums)?;
     let parties = inquiry.parties(layer.info.source)?;
+    if parties.is_empty() {
+        return Ok(None);
+    }
     let splits = parties.iter().map(|party| party.split.clone()).collect();
-    Ok((!parties.is_empty())
-        .then(|| lateness(inquiry, layer, &mask.judged(layer), splits, &Waits::of(&parties))))
+    Ok(Some(lateness(inquiry, layer, &mask.judged(layer), splits, &Waits::of(&parties))))
 }
 
 pub fn ranks(inquiry: &Inquiry) -> Result<Ranks> {

@@ -4,13 +4,16 @@ use super::Window;
 use crate::analysis::split::Union;
 use crate::model::*;
 use crate::query::piece::{Gpu, origin_ns};
+use crate::query::sum::Sum;
 use crate::query::{Inquiry, Listing, Need};
 use crate::store::Depth;
 use crate::units::share;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 #[derive(Serialize)]
 pub struct Streams {
@@ -66,6 +69,21 @@ fn load(layer: &Layer, variant: VariantId) -> Load {
     }
 }
 
+/// What a stream ran.
+#[derive(Default)]
+struct Content<'a> {
+    launches: u64,
+    transfers: u64,
+    ns_by_name: BTreeMap<Cow<'a, str>, Ns>,
+}
+
+/// A stream's row of the graph so far.
+struct Drawing {
+    until: Ns,
+    /// The time of each load. Empty for a stream that is not shown.
+    columns: Vec<[Ns; LOADS.len()]>,
+}
+
 /// The streams of `work`, the busiest first. Only time within `(from, to)` counts.
 fn rows<'a>(
     layer: &Layer,
@@ -73,36 +91,39 @@ fn rows<'a>(
     (from, to): (Ns, Ns),
 ) -> Vec<(LaneId, StreamRow)> {
     let mut busy = layer.lanes.map(|_| Union::default());
-    let mut extents = layer.devices.map(|_| (Ns::MAX, Ns::MIN));
-    let mut sums: FxHashMap<(LaneId, VariantId), (u64, Ns)> = FxHashMap::default();
+    let mut first_starts = layer.devices.map(|_| Ns::MAX);
+    let mut last_ends = layer.devices.map(|_| Ns::MIN);
+    let mut sums: FxHashMap<(LaneId, VariantId), Sum> = FxHashMap::default();
     for work in work {
         let start = work.start.max(from);
         let end = work.end().min(to);
+        let device = layer.device_of(work);
         busy[work.lane].add(start, end);
-        let extent = &mut extents[layer.device_of(work)];
-        let sum = sums.entry((work.lane, work.variant)).or_default();
-        *extent = (extent.0.min(start), extent.1.max(end));
-        *sum = (sum.0 + 1, sum.1 + end - start);
+        first_starts[device] = first_starts[device].min(start);
+        last_ends[device] = last_ends[device].max(end);
+        sums.entry((work.lane, work.variant)).or_default().add(1, end - start);
     }
-    let mut contents = layer.lanes.map(|_| (0, 0, std::collections::BTreeMap::<_, Ns>::new()));
-    for ((lane, variant), (count, ns)) in sums {
-        let (launches, transfers, by_name) = &mut contents[lane];
-        *launches += if layer.kernel_of(variant).is_some() { count } else { 0 };
-        *transfers += if layer.activity(variant).is_copy() { count } else { 0 };
-        *by_name.entry(layer.short_name(variant)).or_default() += ns;
+    let mut contents = layer.lanes.map(|_| Content::default());
+    for ((lane, variant), sum) in sums {
+        let content = &mut contents[lane];
+        if layer.kernel_of(variant).is_some() {
+            content.launches += sum.count;
+        } else if layer.activity(variant).is_copy() {
+            content.transfers += sum.count;
+        }
+        *content.ns_by_name.entry(layer.short_name(variant)).or_default() += sum.ns;
     }
-    let rows = contents.iter().filter_map(|(id, (launches, transfers, by_name))| {
+    let rows = contents.iter().filter_map(|(id, content)| {
         let lane = layer.lanes[id];
-        let largest = by_name.iter().max_by_key(|(_, ns)| **ns)?.0;
-        let (first, last) = extents[lane.device];
+        let (largest, _) = content.ns_by_name.iter().max_by_key(|(_, ns)| **ns)?;
         let row = StreamRow {
             gpu: Gpu::of(layer, lane.device),
             pid: lane.pid as u32,
             stream: lane.stream,
             busy_ns: busy[id].total_ns,
-            busy_pct: share(busy[id].total_ns, last - first),
-            launches: *launches,
-            transfers: *transfers,
+            busy_pct: share(busy[id].total_ns, last_ends[lane.device] - first_starts[lane.device]),
+            launches: content.launches,
+            transfers: content.transfers,
             largest: largest.to_string(),
         };
         Some((id, row))
@@ -130,10 +151,12 @@ pub fn stream_graph(inquiry: &Inquiry, width: usize, window: Window) -> Result<S
 
     let mut shown = inquiry.list(rows(layer, selected.clone(), (from, to)));
     shown.rows.sort_by_key(|(_, row)| (row.gpu, row.pid, row.stream));
-    let mut lanes = layer.lanes.map(|_| (start_ns, Vec::new()));
-    shown.iter().for_each(|(lane, _)| lanes[*lane].1 = vec![[0; LOADS.len()]; width]);
+    let mut lanes = layer.lanes.map(|_| Drawing { until: start_ns, columns: Vec::new() });
+    for (lane, _) in shown.iter() {
+        lanes[*lane].columns = vec![[0; LOADS.len()]; width];
+    }
     for work in selected {
-        let (drawn_until, columns) = &mut lanes[work.lane];
+        let Drawing { until: drawn_until, columns } = &mut lanes[work.lane];
         let mut at = work.start.max(*drawn_until) - start_ns;
         let end = work.end().min(end_ns) - start_ns;
         *drawn_until = work.end().max(*drawn_until);
@@ -149,8 +172,8 @@ pub fn stream_graph(inquiry: &Inquiry, width: usize, window: Window) -> Result<S
         |column: &[Ns; 5]| column.iter().zip(LOADS).filter(|(ns, _)| **ns > 0).max().map(|(_, load)| load);
     let lanes = shown.map(|(lane, stream)| LaneRow {
         stream,
-        columns_busy_ns: lanes[lane].1.iter().map(|column| column.iter().sum()).collect(),
-        columns: lanes[lane].1.iter().map(most).collect(),
+        columns_busy_ns: lanes[lane].columns.iter().map(|column| column.iter().sum()).collect(),
+        columns: lanes[lane].columns.iter().map(most).collect(),
     });
     Ok(StreamGraph { origin_ns, start_ns, end_ns, column_ns, lanes })
 }

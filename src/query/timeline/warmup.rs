@@ -71,10 +71,18 @@ fn first_launch(kernel: &Kernel, launches: &[&Work]) -> Option<FirstLaunch> {
     })
 }
 
-/// What the steps before the first steady one take beyond `usual_ns` each, and how many they are.
-fn warm_up_cost(process: &[Segment], kind: Option<KindId>, usual_ns: Ns) -> (Ns, usize) {
+/// The steps before the first steady one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct EarlySteps {
+    /// What they take beyond usual ones.
+    excess_ns: Ns,
+    count: usize,
+}
+
+fn early_steps(process: &[Segment], kind: Option<KindId>, usual_ns: Ns) -> EarlySteps {
     let steps = process.iter().filter(|step| step.kind == kind).take_while(|step| !step.is_steady());
-    (steps.clone().map(|step| (step.wall_ns() - usual_ns).max(0)).sum(), steps.count())
+    let excess_ns = steps.clone().map(|step| (step.wall_ns() - usual_ns).max(0)).sum();
+    EarlySteps { excess_ns, count: steps.count() }
 }
 
 pub fn warmup(inquiry: &Inquiry) -> Result<Warmup> {
@@ -86,12 +94,12 @@ pub fn warmup(inquiry: &Inquiry) -> Result<Warmup> {
     rows.sort_by_key(|row| std::cmp::Reverse(row.excess_ns));
 
     let steps = StepSummary::judged_by(layer, &data.mask);
-    let cost = |process| Some(warm_up_cost(process, data.mask.kind(layer), steps.as_ref()?.wall_ns));
-    let (excess_ns, warm_up_steps) = layer.derived.segments.by_process().filter_map(cost).max().unzip();
+    let cost = |process| Some(early_steps(process, data.mask.kind(layer), steps.as_ref()?.wall_ns));
+    let costliest = layer.derived.segments.by_process().filter_map(cost).max();
     Ok(Warmup {
         steps,
-        warm_up_steps,
-        excess_ns,
+        warm_up_steps: costliest.map(|own| own.count),
+        excess_ns: costliest.map(|own| own.excess_ns),
         first_launch_excess_ns: rows.iter().map(|row| row.excess_ns).sum(),
         kernels: inquiry.list(rows),
     })

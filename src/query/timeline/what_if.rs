@@ -1,6 +1,6 @@
 //! `what-if`: the time that a step would take after a change, from an edited replay.
 
-use crate::analysis::mask::{Filter, Mask, labels_with};
+use crate::analysis::mask::{Filter, Mask, labels_with, names_class};
 use crate::analysis::replay::{Edit, Replay, Without};
 use crate::error::problem;
 use crate::model::*;
@@ -9,6 +9,7 @@ use crate::store::Depth;
 use crate::units::share;
 use anyhow::Result;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 #[derive(Clone)]
 pub struct Faster {
@@ -47,35 +48,66 @@ pub struct ChangeRow {
     /// The GPU time that it touches.
     pub gpu_ns: Ns,
     pub forecast_ns: Ns,
+    /// `None` for a change that names nothing.
+    pub matched: Option<Matched>,
+}
+
+worded_enum! {
+Subject { Kernel = "kernel", Region = "region", Operator = "operator", Module = "module", Line = "line" }
+}
+
+/// What a text was taken for.
+#[derive(Serialize)]
+pub struct Matched {
+    pub text: String,
+    /// Copies and memsets count as kernels here.
+    pub kind: Subject,
+    pub names: BTreeSet<String>,
 }
 
 /// The work that has `text` in its name or, if none has, in its region, operator, module or line.
 struct Named {
     mask: Mask,
-    is_code: bool,
+    matched: Matched,
+}
+
+fn named_work(layer: &Layer, judged: &Mask, text: &str) -> Option<Named> {
+    let by_name = Mask::new(layer, &Filter { focus: vec![text.to_owned()], ..Filter::default() }).variants;
+    let named = by_name.iter().filter(|(_, is_named)| **is_named);
+    let names: BTreeSet<String> = named.map(|(id, _)| layer.short_name(id).into_owned()).collect();
+    if names.is_empty() || (names_class(layer, text) && !names.contains(text)) {
+        return None;
+    }
+    let variants = by_name.iter().map(|(id, is_named)| *is_named && judged.variants[id]).collect();
+    let matched = Matched { text: text.to_owned(), kind: Subject::Kernel, names };
+    Some(Named { mask: Mask { variants, ..judged.clone() }, matched })
+}
+
+fn named_code(layer: &Layer, judged: &Mask, text: &str) -> Option<Named> {
+    let (kind, labels) = labels_with(layer, text)?;
+    let kind = match kind {
+        RangeKind::Region => Subject::Region,
+        RangeKind::Operator => Subject::Operator,
+        RangeKind::Module => Subject::Module,
+        RangeKind::Frame | RangeKind::Backward => Subject::Line,
+    };
+    let name =
+        |label: &Label| if kind == Subject::Line { Line::link(&label.name) } else { label.name.clone() };
+    let names = layer.labels.iter().filter(|(id, _)| labels[*id]).map(|(_, label)| name(label)).collect();
+    let within = layer.derived.contexts.within(&labels);
+    let matched = Matched { text: text.to_owned(), kind, names };
+    Some(Named { mask: judged.narrowed(|context| within[context]), matched })
 }
 
 fn named(layer: &Layer, judged: &Mask, text: &str) -> Result<Named> {
-    let by_name = Mask::new(layer, &Filter { focus: vec![text.to_owned()], ..Filter::default() }).variants;
-    if by_name.rows().contains(&true) {
-        let variants = by_name.iter().map(|(id, is_named)| *is_named && judged.variants[id]).collect();
-        return Ok(Named { mask: Mask { variants, ..judged.clone() }, is_code: false });
-    }
-    let Some((_, labels)) = labels_with(layer, text) else {
+    named_work(layer, judged, text).or_else(|| named_code(layer, judged, text)).ok_or_else(|| {
         let message = format!("no kernel, region, operator, module or line has {text:?} in its name");
-        return Err(problem(
-            Diagnostic::UnknownName,
-            message,
-            "`dbg gpu kernels`, `lines` and `modules` list them.",
-        ));
-    };
-    let within = layer.derived.contexts.within(&labels);
-    let contexts = within.iter().map(|(id, inside)| *inside && judged.contexts[id]).collect();
-    Ok(Named { mask: Mask { contexts, ..judged.clone() }, is_code: true })
+        problem(Diagnostic::UnknownName, message, "`dbg gpu kernels`, `lines` and `modules` list them.")
+    })
 }
 
-fn without(layer: &Layer, Named { mask, is_code }: &Named) -> Edit {
-    if *is_code {
+fn without(layer: &Layer, Named { mask, matched }: &Named) -> Edit {
+    if matched.kind != Subject::Kernel {
         return Edit::without_code(layer, mask);
     }
     let mut edit = Edit::default();
@@ -97,7 +129,9 @@ pub fn what_if(inquiry: &Inquiry, wishes: &Wishes) -> Result<WhatIf> {
         inquiry.names_regions(text);
     }
     let found = forecast(&inquiry.data(Need::Timeline, Depth::Events)?, wishes)?;
-    found.caveat.iter().for_each(|caveat| inquiry.warn(caveat.clone()));
+    if let Some(caveat) = &found.caveat {
+        inquiry.warn(caveat.clone());
+    }
     Ok(found)
 }
 
@@ -105,34 +139,35 @@ pub fn forecast(Data { layer, mask }: &Data, wishes: &Wishes) -> Result<WhatIf> 
     let judged = mask.judged(layer);
     let Some(replay) = Replay::new(layer, &judged) else {
         let message = "the trace has no launch calls, so it does not say what the GPU waited for";
-        return Err(problem(Diagnostic::NoData, message, Need::HostCalls.remedy().1));
+        return Err(problem(Diagnostic::NoData, message, Need::HostCalls.remedy()));
     };
     let run = |edit: &Edit| replay.run(edit, Without::Pauses);
     let run_bare = |edit: &Edit| replay.has_tolls().then(|| replay.run(edit, Without::Recording));
     let step_ns = run(&Edit::default());
     let mut all = Edit::default();
     let mut changes = Vec::new();
-    let mut add = |change: String, touched: &Mask, edit: Edit| {
+    let mut add = |change: String, touched: &Mask, edit: Edit, matched: Option<Matched>| {
         let gpu_ns = replay.mean(touched.work(layer).map(|work| work.duration).sum());
-        changes.push(ChangeRow { change, gpu_ns, forecast_ns: step_ns - run(&edit) });
+        changes.push(ChangeRow { change, gpu_ns, forecast_ns: step_ns - run(&edit), matched });
         all.extend(&edit);
     };
     let mut caveat = None;
     if wishes.graph {
         let mut edit = Edit::default();
         judged.numbered_work(layer).for_each(|(at, _)| edit.put_in_graph(at));
-        add("as a CUDA graph".to_owned(), &judged, edit);
+        add("as a CUDA graph".to_owned(), &judged, edit, None);
         caveat = syncs_in_graph(replay.mean(judged.syncs(layer).count() as Ns));
     }
     for Faster { text, factor } in &wishes.faster {
-        let touched = named(layer, &judged, text)?.mask;
+        let Named { mask: touched, matched } = named(layer, &judged, text)?;
         let mut edit = Edit::default();
         touched.numbered_work(layer).for_each(|(at, _)| edit.scale(at, 1.0 / factor));
-        add(format!("{text} {factor} times as fast"), &touched, edit);
+        add(format!("{text} {factor} times as fast"), &touched, edit, Some(matched));
     }
     for text in &wishes.without {
         let touched = named(layer, &judged, text)?;
-        add(format!("without {text}"), &touched.mask, without(layer, &touched));
+        let edit = without(layer, &touched);
+        add(format!("without {text}"), &touched.mask, edit, Some(touched.matched));
     }
     let forecast_step_ns = run(&all);
     let forecast_ns = step_ns - forecast_step_ns;
@@ -141,7 +176,7 @@ pub fn forecast(Data { layer, mask }: &Data, wishes: &Wishes) -> Result<WhatIf> 
         step_ns,
         forecast_step_ns,
         forecast_ns,
-        forecast_pct: share(forecast_ns.abs(), step_ns).copysign(forecast_ns as f64),
+        forecast_pct: share(forecast_ns, step_ns),
         bare_step_ns: run_bare(&Edit::default()),
         bare_forecast_step_ns: run_bare(&all),
         changes,

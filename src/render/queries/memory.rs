@@ -86,7 +86,8 @@ impl Memory {
 
     fn present_blocks(&self, page: &mut Page) {
         let Some(at_ns) = self.peak_at_ns else { return page.text(NOTHING_MATCHES) };
-        let kept = if self.tensors { "still allocated at the end" } else { "never freed" };
+        let is_leak = !self.tensors && !self.is_pytorch;
+        let kept = if is_leak { "never freed" } else { "still allocated at the end" };
         let leaked = match self.leaked_bytes {
             None => String::new(),
             Some(0) => " Everything allocated is freed.".to_owned(),
@@ -102,7 +103,7 @@ impl Memory {
         page.drawing(vec![format!("  in use  {}", sparkline(&self.curve_bytes))]);
         self.present_growth(page);
         page.table(groups(&self.live_at_peak, ["live at peak", "largest"]));
-        page.table(groups(&self.leaks, [if self.tensors { "left at end" } else { kept }, "largest"]));
+        page.table(groups(&self.leaks, [if is_leak { kept } else { "left at end" }, "largest"]));
         page.table(groups(&self.churn, ["churn", "each"]));
         page.table(
             Table::listing(&self.largest)
@@ -118,6 +119,9 @@ impl Memory {
                 counted(self.allocations, "allocation"),
                 count(self.frees)
             ));
+        }
+        if self.is_pytorch && !self.tensors {
+            page.note("PyTorch keeps its blocks as a reserve for tensors. A plain `dbg gpu collect` records those too.");
         }
         if self.static_bytes > 0 {
             page.note(format!("The peak includes {} of static variables.", bytes(self.static_bytes)));

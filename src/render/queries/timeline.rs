@@ -3,9 +3,10 @@
 use super::parts::{NOTHING_MATCHES, decimal, gpu_name, moment, sides, text, within};
 use crate::query::Listing;
 use crate::query::piece::Gpu;
+use crate::query::timeline::concurrency::Concurrency;
 use crate::query::timeline::hotspot::Hotspot;
 use crate::query::timeline::list::{Entry, Launches, Timeline};
-use crate::query::timeline::overlap::{Concurrency, Overlap, OverlapRow};
+use crate::query::timeline::overlap::{Overlap, OverlapRow};
 use crate::query::timeline::streams::{LaneRow, Load, StreamGraph, Streams};
 use crate::render::{Page, Records, Report, Table, long_records, records};
 use crate::units::{counted, percent, share, time};

@@ -1,8 +1,20 @@
 //! `what-if`.
 
-use crate::query::timeline::what_if::WhatIf;
+use crate::query::timeline::what_if::{Matched, WhatIf};
 use crate::render::{Page, Records, Report, Table, records};
-use crate::units::{percent, time};
+use crate::units::{counted, percent, time};
+
+const MOST_NAMES: usize = 3;
+
+/// What a text was taken for, unless that is just what it says.
+fn meaning(Matched { text, kind, names }: &Matched) -> Option<String> {
+    let shown = Vec::from_iter(names.iter().take(MOST_NAMES).map(String::as_str)).join(", ");
+    if names.len() == 1 {
+        return (shown != *text).then(|| format!("{text} matches the {kind} {shown}."));
+    }
+    let more = if names.len() > MOST_NAMES { " and more" } else { "" };
+    Some(format!("{text} matches {}: {shown}{more}.", counted(names.len() as u64, kind.word())))
+}
 
 impl Report for WhatIf {
     fn present(&self, page: &mut Page) {
@@ -34,6 +46,9 @@ impl Report for WhatIf {
                 .time("its GPU time", |row| row.gpu_ns)
                 .name("change", |row| row.change.clone()),
         );
+        for note in self.changes.iter().filter_map(|row| meaning(row.matched.as_ref()?)) {
+            page.note(note);
+        }
     }
 
     fn records(&self) -> Records<'_> {

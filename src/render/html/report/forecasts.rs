@@ -1,7 +1,7 @@
 //! What `what-if` answers to the questions that the page's other parts raise.
 
 use super::code::Scope;
-use crate::analysis::mask::labels_with;
+use crate::analysis::mask::{labels_with, names_class};
 use crate::model::*;
 use crate::query::Data;
 use crate::query::code::modules::ModuleRow;
@@ -42,13 +42,13 @@ struct Asked {
     value: Option<String>,
 }
 
-/// A text that `what-if` takes for this module. It tries kernels and operators first, so `Linear` would mean `aten::linear`.
+/// A text that `what-if` takes for this module. But for a class, it tries kernels and operators first.
 fn module_text<'a>(layer: &Layer, row: &'a ModuleRow) -> Option<&'a str> {
     // An imported trace has no paths, and one that is made of classes names nothing.
     let text = if row.path.ends_with(&row.class) { &row.class } else { &row.path };
     let names_kernel = layer.kernels.rows().iter().any(|kernel| is_named(kernel, Some(text)));
     let (kind, _) = labels_with(layer, text)?;
-    (kind == RangeKind::Module && !names_kernel).then_some(text)
+    (kind == RangeKind::Module && (names_class(layer, text) || !names_kernel)).then_some(text)
 }
 
 fn heaviest_module<'a>(layer: &Layer, scope: &'a Scope) -> Option<&'a str> {

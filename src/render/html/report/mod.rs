@@ -147,8 +147,7 @@ pub fn report(inquiry: &Inquiry, diff: Option<&Diff>) -> Result<String> {
     }
     let missing =
         [Need::Timeline, Need::Counters, Need::Memory, Need::Stacks].into_iter().filter(|need| !can(*need));
-    data["missing"] =
-        missing.map(Need::remedy).map(|(what, remedy)| format!("No {what}. {remedy}")).collect();
+    data["missing"] = missing.map(|need| format!("No {}. {}", need.what(), need.remedy())).collect();
     drawn.take_warnings().into_iter().for_each(|warning| inquiry.warn(warning));
     let warnings = inquiry.take_warnings();
     data["warnings"] = json!(warnings);
