@@ -8,8 +8,10 @@ use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Change {
-    /// Its duration is multiplied by this. `None` if it is neither launched nor run.
-    pub factor: Option<f32>,
+    /// Its duration is multiplied by this.
+    pub factor: f32,
+    /// It is neither launched nor run.
+    pub is_removed: bool,
     /// In a CUDA graph, it needs no launch of its own.
     pub is_in_graph: bool,
     /// It starts as soon as it can, however late it was in the recording.
@@ -17,13 +19,17 @@ pub(super) struct Change {
 }
 
 impl Change {
+    const NONE: Self = Self { factor: 1.0, is_removed: false, is_in_graph: false, is_prompt: false };
+
     /// What remains of the host's time before a launch. A launch that is not made saves what one usually takes.
     /// A graph saves all of it, but for a stall, which has a cause of its own.
     pub(super) fn host_ns(self, recorded_ns: Ns, usual_ns: Ns) -> Ns {
-        match self.factor {
-            _ if self.is_in_graph && recorded_ns < STALL_NS => 0,
-            Some(_) => recorded_ns,
-            None => (recorded_ns - usual_ns).max(0),
+        if self.is_in_graph && recorded_ns < STALL_NS {
+            0
+        } else if self.is_removed {
+            (recorded_ns - usual_ns).max(0)
+        } else {
+            recorded_ns
         }
     }
 }
@@ -38,6 +44,7 @@ struct Cut {
 /// Work and calls go by their positions in a layer's events.
 #[derive(Clone, Debug, Default)]
 pub struct Edit {
+    /// `None` removes the work.
     factors: Vec<(u32, Option<f32>)>,
     in_graph: Vec<u32>,
     /// With the time that each was late.
@@ -119,9 +126,10 @@ impl Edit {
 
     /// For each of the first `count` pieces of work. Of two factors for one, the later holds.
     pub(super) fn changes(&self, count: usize) -> Vec<Change> {
-        let mut changes = vec![Change { factor: Some(1.0), is_in_graph: false, is_prompt: false }; count];
+        let mut changes = vec![Change::NONE; count];
         for (at, factor) in self.factors.iter().filter(|(at, _)| (*at as usize) < count) {
-            changes[*at as usize].factor = *factor;
+            changes[*at as usize].factor = factor.unwrap_or(1.0);
+            changes[*at as usize].is_removed = factor.is_none();
         }
         for at in self.in_graph.iter().filter(|at| (**at as usize) < count) {
             changes[*at as usize].is_in_graph = true;

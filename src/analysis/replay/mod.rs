@@ -6,12 +6,13 @@
 mod edit;
 mod graph;
 mod host;
+mod launches;
 mod streams;
 mod tolls;
 
 pub use edit::Edit;
 pub use graph::Graph;
-pub use host::{Action, Node};
+pub use host::Wait;
 pub use tolls::has_known_cost;
 
 use super::mask::Mask;
@@ -19,7 +20,7 @@ use super::queue::LAUNCH_LATENCY_NS;
 use crate::model::*;
 use crate::stats::median_ns;
 use edit::Change;
-use host::SLOW_CALL_NS;
+use host::{Action, SLOW_CALL_NS};
 use streams::Link;
 
 /// From one kernel of a CUDA graph to the next. An H100 took 0.3 to 1 us.
@@ -42,7 +43,7 @@ pub enum Without {
 
 pub struct Replay<'a> {
     layer: &'a Layer,
-    graph: Graph,
+    graph: Graph<'a>,
     /// For each piece of work, or empty.
     tolls_ns: Vec<Ns>,
     /// Whether the time until a segment's work is done counts.
@@ -71,8 +72,9 @@ impl<'a> Replay<'a> {
             return None;
         }
         let graph = Graph::of(layer, count, LAUNCH_LATENCY_NS);
-        let nodes = graph.processes.iter().flat_map(|(_, nodes)| nodes);
+        let nodes = graph.processes.iter().flat_map(|process| graph.nodes(process));
         let stretches = nodes.step_by(count / MEDIAN_OF + 1).map(|node| node.to - node.from);
+        let usual_launch_ns = median_ns(stretches).unwrap_or(0);
         let counts_all = !mask.selects_steps();
         let units = if counts_all { graph.processes.len() } else { mask.steps(layer).count() };
         Some(Self {
@@ -80,7 +82,7 @@ impl<'a> Replay<'a> {
             tolls_ns: tolls::of_launches(layer, count),
             counts: layer.derived.segments.list.map(|segment| mask.admits(Some(segment.standing()))),
             counts_all,
-            usual_launch_ns: median_ns(stretches).unwrap_or(0),
+            usual_launch_ns,
             units: units.max(1) as f64,
             graph,
         })
@@ -113,7 +115,7 @@ impl<'a> Replay<'a> {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.graph.links.len() == self.layer.events.work.len()
+        self.graph.work().len() == self.layer.events.work.len()
     }
 
     /// What `edit` wins of a mean step or of the run, which takes `bare_ns` without the recording. A sample tells
@@ -124,7 +126,7 @@ impl<'a> Replay<'a> {
             return Some(win_ns);
         }
         let size_ns = |count| edit.size_ns(self.layer, count, self.usual_launch_ns.max(1));
-        let sampled_ns = size_ns(self.graph.links.len());
+        let sampled_ns = size_ns(self.graph.work().len());
         (sampled_ns > 0.0).then(|| (win_ns as f64 * size_ns(self.layer.events.work.len()) / sampled_ns) as Ns)
     }
 
@@ -135,7 +137,7 @@ impl<'a> Replay<'a> {
 
     /// Visits the work that counts, with the time by which it moves the end of all work so far.
     fn play(&self, edit: &Edit, without: Without, mut visit: impl FnMut(&Work, Ns)) {
-        let all = &self.layer.events.work[..self.graph.links.len()];
+        let all = self.graph.work();
         let changes = edit.changes(all.len());
         let mut ends: Vec<Ns> = all.iter().map(Work::end).collect();
         let tolls_ns = if without == Without::Recording { &self.tolls_ns[..] } else { &[] };
@@ -143,17 +145,17 @@ impl<'a> Replay<'a> {
             Without::Nothing => &[PauseKind::NotRecorded],
             _ => &[PauseKind::NotRecorded, PauseKind::Profiler],
         };
-        for (pid, nodes) in &self.graph.processes {
-            let Some(first) = nodes.first() else { continue };
-            let mut cuts = edit.cuts(self.layer, *pid, foreign);
+        for process in &self.graph.processes {
+            let Some(first) = self.graph.nodes(process).next() else { continue };
+            let mut cuts = edit.cuts(self.layer, process.pid, foreign);
             let mut host = first.from;
             // Time counts from the first work, unless the host was seen before its launch.
             let mut horizon = (first.from < first.to).then_some(first.from);
-            for node in nodes {
+            for node in self.graph.nodes(process) {
                 let own_ns = node.to - node.from - cuts.within(node.from, node.to);
                 let at = match node.action {
                     Action::Launch { work } => work as usize,
-                    Action::Wait { work, call, .. } => {
+                    Action::Wait { work, call } => {
                         host += own_ns;
                         if !edit.skips(call) {
                             host = host.max(ends[work as usize]);
@@ -164,7 +166,7 @@ impl<'a> Replay<'a> {
                 let work = &all[at];
                 let toll_ns = tolls_ns.get(at).map_or(0, |ns| own_ns.min(*ns));
                 host += changes[at].host_ns(own_ns - toll_ns, (self.usual_launch_ns - toll_ns).max(0));
-                let mut link = self.graph.links[at];
+                let mut link = self.graph.link(at);
                 if changes[at].is_prompt {
                     link = link.prompt();
                 }
@@ -173,7 +175,7 @@ impl<'a> Replay<'a> {
                     let cut_ns = cuts.within(node.to, work.call_end().min(work.start));
                     link.latency_ns = link.latency_ns.map(|ns| ns - cut_ns);
                 }
-                let (start, end) = place(work, &link, host, changes[at], &ends);
+                let std::ops::Range { start, end } = place(work, &link, host, changes[at], &ends);
                 ends[at] = end;
                 let before: Ns = horizon.unwrap_or(start);
                 if self.counts_all || work.segment.is_some_and(|segment| self.counts[segment]) {
@@ -186,14 +188,17 @@ impl<'a> Replay<'a> {
 }
 
 /// When a piece of work runs, if the host launches it at `call`.
-fn place(work: &Work, link: &Link, call: Ns, change: Change, ends: &[Ns]) -> (Ns, Ns) {
+fn place(work: &Work, link: &Link, call: Ns, change: Change, ends: &[Ns]) -> std::ops::Range<Ns> {
     let free = link.after.iter().flatten().map(|earlier| ends[*earlier as usize]).max();
-    let Some(factor) = change.factor else { return (free.unwrap_or(call), free.unwrap_or(call)) };
-    let duration = (work.duration as f64 * f64::from(factor)) as Ns;
+    if change.is_removed {
+        let start = free.unwrap_or(call);
+        return start..start;
+    }
+    let duration = (work.duration as f64 * f64::from(change.factor)) as Ns;
     let handover_ns =
         if change.is_in_graph { link.handover_ns.min(GRAPH_HANDOVER_NS) } else { link.handover_ns };
     let ready = free.map(|free| free + handover_ns);
     let launched = link.latency_ns.map(|latency_ns| call + latency_ns);
     let start = ready.max(launched).unwrap_or(call);
-    (start, start.saturating_add(duration))
+    start..start.saturating_add(duration)
 }

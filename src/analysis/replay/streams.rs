@@ -1,21 +1,44 @@
 //! The device's side of the replay: what each piece of work had to wait for.
 
+use super::launches::Launches;
 use crate::analysis::queue::{LAUNCH_LATENCY_NS, USUAL_HANDOVER_NS, issued, was_queued};
 use crate::model::*;
 use rustc_hash::FxHashMap;
+use std::num::NonZeroU32;
 
 /// From a launch call to its work, where the recording hides that behind a queue: the median on an H100.
 const USUAL_LATENCY_NS: Ns = 6_000;
 
-/// A piece of work, and when it was launched.
-#[derive(Clone, Copy)]
-pub struct Launch {
-    pub time: Ns,
-    pub work: u32,
+/// What a piece of work comes after. The positions count from 1, so that `None` takes no room.
+#[derive(Clone, Copy, Default)]
+pub struct After {
+    previous: Option<NonZeroU32>,
+    awaited: Option<NonZeroU32>,
+}
+
+impl After {
+    fn new(previous: Option<u32>, awaited: Option<u32>) -> Self {
+        let from_one = |at| NonZeroU32::MIN.saturating_add(at);
+        Self { previous: previous.map(from_one), awaited: awaited.map(from_one) }
+    }
+
+    /// On its own stream.
+    fn previous(self) -> Option<u32> {
+        self.previous.map(|number| number.get() - 1)
+    }
+
+    /// On another.
+    fn awaited(self) -> Option<u32> {
+        self.awaited.map(|number| number.get() - 1)
+    }
+}
+
+fn end(layer: &Layer, at: Option<u32>) -> Option<Ns> {
+    at.map(|at| layer.events.work[at as usize].end())
 }
 
 /// Work starts when its launch has reached the device and what comes before it has ended.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Link {
     /// The previous work on its stream, and work on another that it waits for.
     pub after: [Option<u32>; 2],
@@ -27,24 +50,32 @@ pub struct Link {
 }
 
 impl Link {
+    /// Whichever came last keeps its recorded delay, so that an unchanged replay gives the recording.
+    #[inline]
+    pub(super) fn of(layer: &Layer, work: &Work, launched: Ns, after: After) -> Self {
+        let previous = after.previous();
+        let awaited = after.awaited();
+        let before = if end(layer, awaited) > end(layer, previous) { awaited } else { previous };
+        let is_behind =
+            |at: &u32| work.thread.is_none() || was_queued(layer, work, &layer.events.work[*at as usize]);
+        let behind = before.filter(is_behind);
+        let handover_ns = end(layer, before).map_or(0, |free| work.start - free);
+        let latency_ns = work.start - launched;
+        let after = [previous, awaited];
+        if behind.is_some() {
+            let latency_ns = work.thread.map(|_| latency_ns.min(USUAL_LATENCY_NS));
+            Self { after, handover_ns, latency_ns, behind }
+        } else {
+            let handover_ns = handover_ns.min(USUAL_HANDOVER_NS);
+            Self { after, handover_ns, latency_ns: Some(latency_ns), behind }
+        }
+    }
+
     /// With no more than the usual delays.
     pub fn prompt(self) -> Self {
         let latency_ns = self.latency_ns.map(|ns| ns.min(USUAL_LATENCY_NS));
         Self { handover_ns: self.handover_ns.min(USUAL_HANDOVER_NS), latency_ns, ..self }
     }
-}
-
-/// The first `count` pieces of work in the order of their launches. Nothing was launched later than what follows it on its stream.
-pub fn call_order(layer: &Layer, count: usize) -> Vec<Launch> {
-    let mut next_call = layer.lanes.map(|_| Ns::MAX);
-    let mut order = Vec::with_capacity(count);
-    for (at, work) in layer.events.work[..count].iter().enumerate().rev() {
-        next_call[work.lane] = work.call.min(next_call[work.lane]);
-        order.push(Launch { time: next_call[work.lane], work: at as u32 });
-    }
-    order.reverse();
-    order.sort_by_key(|launch| launch.time);
-    order
 }
 
 /// Follows the calls that record events and wait for them.
@@ -63,9 +94,9 @@ impl EventWaits<'_> {
         one.into_iter().chain(other).max_by_key(|at| self.layer.events.work[*at as usize].end())
     }
 
-    /// The work that `launch` waits for.
-    fn before(&mut self, launch: Launch) -> Option<u32> {
-        while let Some(call) = self.calls.next_if(|call| call.time <= launch.time) {
+    /// What the work at this position waits for, if it is launched at `time`.
+    fn before(&mut self, at: u32, time: Ns) -> Option<u32> {
+        while let Some(call) = self.calls.next_if(|call| call.time <= time) {
             let Some(stream) = call.stream else { continue };
             let pid = self.layer.threads[call.thread].pid;
             let awaited = self.awaited.get(&(pid, stream)).copied();
@@ -78,8 +109,8 @@ impl EventWaits<'_> {
                 self.awaited.insert((pid, stream), work);
             }
         }
-        let lane = self.layer.lanes[self.layer.events.work[launch.work as usize].lane];
-        self.last.insert((lane.pid, lane.stream), launch.work);
+        let lane = self.layer.lanes[self.layer.events.work[at as usize].lane];
+        self.last.insert((lane.pid, lane.stream), at);
         self.awaited.remove(&(lane.pid, lane.stream))
     }
 }
@@ -88,7 +119,7 @@ impl EventWaits<'_> {
 fn likely_awaited(
     layer: &Layer,
     last: &Table<LaneId, Option<u32>>,
-    links: &[Link],
+    after: &[After],
     work: &Work,
 ) -> Option<u32> {
     /// A stream's queue is seldom longer.
@@ -97,7 +128,7 @@ fn likely_awaited(
     let pid = layer.lanes[work.lane].pid;
     let others = last.iter().filter(|(lane, _)| *lane != work.lane && layer.lanes[*lane].pid == pid);
     let done = others.filter_map(|(_, last)| {
-        let earlier = std::iter::successors(*last, |at| links[*at as usize].after[0]);
+        let earlier = std::iter::successors(*last, |at| after[*at as usize].previous());
         earlier.take(MOST_BACK).find(|at| all[*at as usize].end() <= work.start)
     });
     let latest = done.max_by_key(|at| all[*at as usize].end())?;
@@ -105,10 +136,9 @@ fn likely_awaited(
 }
 
 /// Work that starts more than `late_ns` after it was ready has waited for another stream.
-pub fn links(layer: &Layer, order: &[Launch], late_ns: Ns) -> Vec<Link> {
+pub fn dependencies(layer: &Layer, launches: &Launches, order: &[u32], late_ns: Ns) -> Vec<After> {
     let all = &layer.events.work;
-    let end = |at: Option<u32>| at.map(|at| all[at as usize].end());
-    let mut links = vec![Link::default(); order.len()];
+    let mut after = vec![After::default(); order.len()];
     let mut last = layer.lanes.map(|_| None);
     let has_events = !layer.events.event_calls.is_empty();
     let mut waits = EventWaits {
@@ -118,32 +148,16 @@ pub fn links(layer: &Layer, order: &[Launch], late_ns: Ns) -> Vec<Link> {
         awaited: FxHashMap::default(),
         setters: FxHashMap::default(),
     };
-    for launch in order {
-        let work = &all[launch.work as usize];
-        let previous = last[work.lane].replace(launch.work);
-        let mut awaited = if has_events { waits.before(*launch) } else { None };
-        awaited.take_if(|at| all[*at as usize].end() > work.start);
-        let ready = end(previous).max(end(awaited)).max(issued(work));
+    for &at in order {
+        let work = &all[at as usize];
+        let previous = last[work.lane].replace(at);
+        let mut awaited = if has_events { waits.before(at, launches.time(at)) } else { None };
+        awaited.take_if(|other| all[*other as usize].end() > work.start);
+        let ready = end(layer, previous).max(end(layer, awaited)).max(issued(work));
         if ready.is_none_or(|ready| work.start - ready > late_ns) {
-            awaited = likely_awaited(layer, &last, &links, work).or(awaited);
+            awaited = likely_awaited(layer, &last, &after, work).or(awaited);
         }
-
-        // Whichever came last keeps its recorded delay, so that an unchanged replay gives the recording.
-        let before = if end(awaited) > end(previous) { awaited } else { previous };
-        let handover_ns = end(before).map_or(0, |free| work.start - free);
-        let latency_ns = work.start - launch.time;
-        let behind = before.filter(|at| work.thread.is_none() || was_queued(layer, work, &all[*at as usize]));
-        let after = [previous, awaited];
-        links[launch.work as usize] = match behind {
-            Some(_) => {
-                let latency_ns = work.thread.map(|_| latency_ns.min(USUAL_LATENCY_NS));
-                Link { after, handover_ns, latency_ns, behind }
-            }
-            None => {
-                let handover_ns = handover_ns.min(USUAL_HANDOVER_NS);
-                Link { after, handover_ns, latency_ns: Some(latency_ns), behind }
-            }
-        };
+        after[at as usize] = After::new(previous, awaited);
     }
-    links
+    after
 }

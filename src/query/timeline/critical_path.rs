@@ -4,7 +4,7 @@
 
 use crate::analysis::host_index::HostIndex;
 use crate::analysis::queue::issued;
-use crate::analysis::replay::{Action, Graph, Node};
+use crate::analysis::replay::{Graph, Wait};
 use crate::analysis::split::{Role, roles};
 use crate::model::*;
 use crate::query::piece::{Name, Names};
@@ -54,10 +54,13 @@ pub struct Part {
 /// Walks back through one process. Work goes by its position in the layer.
 struct Walk<'a> {
     data: &'a Data,
-    graph: &'a Graph,
+    graph: &'a Graph<'a>,
     pid: Pid,
+    /// When the process made its first launch.
+    first_launch: Ns,
     /// Those that it has not yet passed.
-    nodes: &'a [Node],
+    launches: &'a [u32],
+    waits: &'a [Wait],
     /// The times at which a region or a segment opens or closes, in order.
     edges: Vec<Ns>,
     host: HostIndex<'a>,
@@ -67,10 +70,10 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(data: &'a Data, graph: &'a Graph, last: &Work) -> Self {
+    fn new(data: &'a Data, graph: &'a Graph<'a>, last: &Work) -> Option<Self> {
         let layer = &data.layer;
         let pid = layer.lanes[last.lane].pid;
-        let nodes = graph.processes.iter().find(|(own, _)| *own == pid).map_or(&[][..], |(_, nodes)| nodes);
+        let process = graph.processes.iter().find(|process| process.pid == pid)?;
         let regions =
             layer.events.ranges.iter().filter(|range| layer.labels[range.label].kind == RangeKind::Region);
         let mut edges: Vec<Ns> = regions.flat_map(|range| [range.start, range.end]).collect();
@@ -78,8 +81,18 @@ impl<'a> Walk<'a> {
             layer.derived.segments.list.rows().iter().flat_map(|segment| [segment.start, segment.end]),
         );
         edges.sort_unstable();
-        let host = HostIndex::new(layer);
-        Self { data, graph, pid, nodes, edges, host, now: last.end(), sums: FxHashMap::default() }
+        Some(Self {
+            data,
+            graph,
+            pid,
+            first_launch: graph.nodes(process).next()?.to,
+            launches: &process.launches,
+            waits: &process.waits,
+            edges,
+            host: HostIndex::new(layer),
+            now: last.end(),
+            sums: FxHashMap::default(),
+        })
     }
 
     /// Accounts for the time back to `from`, on behalf of `work`.
@@ -115,21 +128,17 @@ impl<'a> Walk<'a> {
     fn follow_host(&mut self, launched: usize) -> Option<usize> {
         let all = &self.data.layer.events.work;
         let thread = all[launched].thread;
-        let is_launch =
-            |node: &Node| matches!(node.action, Action::Launch { work } if work as usize == launched);
-        let earlier = &self.nodes[..self.nodes.iter().rposition(is_launch)?];
-        for (position, node) in earlier.iter().enumerate().rev() {
-            if let Action::Wait { work, returned, .. } = node.action
-                && let awaited = &all[work as usize]
-                && awaited.end() >= node.to
-            {
-                self.nodes = &earlier[..position];
-                self.spend_on_host(returned, thread);
+        let launches_before = self.launches.iter().rposition(|at| *at as usize == launched)?;
+        while let Some(wait) = self.waits.split_off_last() {
+            let awaited = &all[wait.work as usize];
+            if wait.launches_before <= launches_before && awaited.end() >= wait.to {
+                self.launches = &self.launches[..wait.launches_before];
+                self.spend_on_host(wait.returned, thread);
                 self.spend(Link::Sync, awaited.end(), awaited);
-                return Some(work as usize);
+                return Some(wait.work as usize);
             }
         }
-        self.spend_on_host(self.nodes[0].to, thread);
+        self.spend_on_host(self.first_launch, thread);
         None
     }
 
@@ -137,7 +146,7 @@ impl<'a> Walk<'a> {
     fn step_back(&mut self, at: usize, late_ns: Ns) -> Option<usize> {
         let all = &self.data.layer.events.work;
         let work = &all[at];
-        let Some(before) = self.graph.links[at].behind else {
+        let Some(before) = self.graph.link(at).behind else {
             self.spend(Link::Launch, issued(work)?, work);
             return self.follow_host(at);
         };
@@ -164,9 +173,10 @@ pub fn critical_path(inquiry: &Inquiry, late_ns: Ns) -> Result<CriticalPath> {
     let mut kinds = BTreeMap::<Link, Ns>::new();
     let mut off_path_ns = 0;
     let last = data.mask.numbered_work(layer).max_by_key(|(_, work)| work.end());
-    if let Some((last_at, last)) = last {
-        let graph = Graph::of(layer, layer.events.work.len(), late_ns);
-        let mut walk = Walk::new(&data, &graph, last);
+    let graph = Graph::of(layer, layer.events.work.len(), late_ns);
+    if let Some((last_at, last)) = last
+        && let Some(mut walk) = Walk::new(&data, &graph, last)
+    {
         let own = data.mask.work(layer).filter(|work| layer.lanes[work.lane].pid == walk.pid);
         off_path_ns = own.map(|work| work.duration).sum();
         let mut next = Some(last_at);
