@@ -116,12 +116,12 @@ impl Running {
 
 /// In order of their first launch.
 pub fn sum_steps(steps: &[&[Launch]], columns: &Columns, slots: &Slots) -> Vec<SlotSums> {
-    let mut positions: FxHashMap<usize, usize> = FxHashMap::default();
+    let mut positions = vec![None; slots.keys.len()];
     let mut all: Vec<Running> = Vec::new();
     for (step, launches) in steps.iter().enumerate() {
         for launch in *launches {
             let sort = &slots.sorts[launch.sort as usize];
-            let at = *positions.entry(sort.slot).or_insert_with(|| {
+            let at = *positions[sort.slot].get_or_insert_with(|| {
                 let columns = vec![Sum::default(); columns.count];
                 all.push(Running {
                     slot: sort.slot,

@@ -53,6 +53,16 @@ impl<'a> Host<'a> {
     }
 }
 
+/// An empty list for each step, with room for just the selected launches of a steady one.
+pub fn lists_by_step(layer: &Layer, mask: &Mask) -> Table<SegmentId, Vec<Launch>> {
+    let steps = &layer.derived.segments.list;
+    let mut counts = steps.map(|_| 0);
+    for step in mask.work(layer).filter_map(|work| work.segment) {
+        counts[step] += usize::from(steps[step].is_steady());
+    }
+    counts.map(|count| Vec::with_capacity(*count))
+}
+
 /// Visits the launches in order of their calls.
 pub fn for_each(layer: &Layer, mask: &Mask, slots: &Slots, mut visit: impl FnMut(&Work, Launch)) {
     let overlaps = overlaps(layer);
@@ -65,8 +75,8 @@ pub fn for_each(layer: &Layer, mask: &Mask, slots: &Slots, mut visit: impl FnMut
         let host = hosts.entry(layer.lanes[work.lane].pid).or_default();
         let is_replayed = host.latest.is_some_and(|latest| latest.shares_call(work));
         let lead_ns = host.go_to(work) as f32;
-        if let Some(sort) = slots.sort(work.variant, work.context)
-            && mask.holds(layer, work)
+        if mask.holds(layer, work)
+            && let Some(sort) = slots.sort(work.variant, work.context)
         {
             let overlap_ns = overlaps[at as usize];
             visit(

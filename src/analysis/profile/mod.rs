@@ -66,7 +66,7 @@ impl Profile {
         let segments = &layer.derived.segments;
 
         let mut totals = Totals::new(&slots);
-        let mut launches = segments.list.map(|_| Vec::new());
+        let mut launches = launches::lists_by_step(layer, &whole);
         let mut kinds = Vec::new();
         let mut host = None;
         if layer.info.source == Source::Bench {

@@ -78,7 +78,7 @@ impl Gauges {
         let curve = self.curves.entry(key).or_insert(Curve { spans: Vec::new(), scale });
         let start = curve.spans.last().map_or(time.start, |last| last.end.max(time.start));
         if start < time.end {
-            curve.spans.push(Span::single(start, time.end, value));
+            curve.spans.push(Span { start, end: time.end, entry: value });
             curve.scale.top = curve.scale.top.max(top.unwrap_or(value));
         }
     }

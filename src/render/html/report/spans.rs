@@ -13,17 +13,20 @@ const FINEST_NS: Ns = 1_000;
 pub struct Span {
     pub start: Ns,
     pub end: Ns,
-    /// Its place in the legend, or a gauge's value. Of merged spans, the longest one's.
+    /// Its place in the legend, or a gauge's value.
     pub entry: u32,
-    pub count: u32,
-    /// The time between merged spans.
-    pub empty_ns: Ns,
 }
 
-impl Span {
-    pub fn single(start: Ns, end: Ns, entry: u32) -> Self {
-        Self { start, end, entry, count: 1, empty_ns: 0 }
-    }
+/// A span, or several that are merged.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Run {
+    start: Ns,
+    end: Ns,
+    /// That of the longest.
+    entry: u32,
+    count: u32,
+    /// The time between them.
+    empty_ns: Ns,
 }
 
 #[derive(Clone, Copy)]
@@ -43,68 +46,76 @@ pub struct Packed {
     pub resolution_ns: Ns,
 }
 
+fn packer() -> ZlibEncoder<Vec<u8>> {
+    ZlibEncoder::new(Vec::new(), Compression::new(4))
+}
+
 /// Deflated, then as Base64.
 pub fn deflated(bytes: &[u8]) -> io::Result<String> {
-    let mut packer = ZlibEncoder::new(Vec::new(), Compression::new(4));
+    let mut packer = packer();
     packer.write_all(bytes)?;
     Ok(BASE64_STANDARD.encode(packer.finish()?))
 }
 
-fn merged(row: &[Span], resolution_ns: Ns) -> Vec<Span> {
-    let mut runs = Vec::<Span>::new();
-    let mut longest = 0;
-    for span in row {
-        let length = span.end - span.start;
-        match runs.last_mut().filter(|run| span.end - run.start < resolution_ns) {
-            Some(run) => {
-                let entry = if length > longest { span.entry } else { run.entry };
-                let empty_ns = run.empty_ns + span.start - run.end;
-                *run = Span { end: span.end, entry, count: run.count + 1, empty_ns, ..*run };
-                longest = longest.max(length);
+fn merged(row: &[Span], resolution_ns: Ns) -> impl Iterator<Item = Run> {
+    let mut spans = row.iter().peekable();
+    std::iter::from_fn(move || {
+        let &Span { start, end, entry } = spans.next()?;
+        let mut run = Run { start, end, entry, count: 1, empty_ns: 0 };
+        let mut longest_ns = end - start;
+        while let Some(span) = spans.next_if(|span| span.end - start < resolution_ns) {
+            if span.end - span.start > longest_ns {
+                longest_ns = span.end - span.start;
+                run.entry = span.entry;
             }
-            None => {
-                runs.push(*span);
-                longest = length;
-            }
+            run.count += 1;
+            run.empty_ns += span.start - run.end;
+            run.end = span.end;
         }
-    }
-    runs
+        Some(run)
+    })
 }
 
-/// For each row: its length, then one field of all its spans after the other, which deflates best.
-/// Numbers have seven bits a byte, lowest first. `readRows` in spans.js is the other half.
-fn encoded(rows: &[Vec<Span>], origin: Ns) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let mut put = |number: i64| {
-        let mut rest = number.max(0);
-        while rest >= 0x80 {
-            bytes.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        bytes.push(rest as u8);
-    };
-    let fields: [fn(&Span) -> i64; 4] = [
-        |span| span.end - span.start,
-        |span| span.entry.into(),
-        |span| span.count.into(),
-        |span| span.empty_ns,
-    ];
-    for row in rows {
-        put(row.len() as i64);
-        let ends_before = std::iter::once(origin).chain(row.iter().map(|span| span.end));
-        row.iter().zip(ends_before).for_each(|(span, before)| put(span.start - before));
-        fields.iter().for_each(|field| row.iter().for_each(|span| put(field(span))));
+/// Seven bits a byte, lowest first.
+fn put(bytes: &mut Vec<u8>, number: i64) {
+    let mut rest = number.max(0);
+    while rest >= 0x80 {
+        bytes.push(rest as u8 | 0x80);
+        rest >>= 7;
     }
-    bytes
+    bytes.push(rest as u8);
+}
+
+/// For each row: its length, then one field of all its runs after the other, which deflates best.
+/// `readRows` in spans.js is the other half.
+fn encoded(rows: &[&[Span]], origin: Ns, resolution_ns: Ns) -> io::Result<String> {
+    let mut packer = packer();
+    for row in rows {
+        let mut columns: [Vec<u8>; 5] = Default::default();
+        let mut count = 0;
+        let mut before = origin;
+        for run in merged(row, resolution_ns) {
+            let fields =
+                [run.start - before, run.end - run.start, run.entry.into(), run.count.into(), run.empty_ns];
+            columns.iter_mut().zip(fields).for_each(|(column, field)| put(column, field));
+            count += 1;
+            before = run.end;
+        }
+        let mut length = Vec::new();
+        put(&mut length, count);
+        packer.write_all(&length)?;
+        columns.iter().try_for_each(|column| packer.write_all(column))?;
+    }
+    Ok(BASE64_STANDARD.encode(packer.finish()?))
 }
 
 /// Each row is in order of time, without overlaps, and starts at `origin` or later.
 pub fn pack(rows: &[&[Span]], origin: Ns, budget: Budget) -> io::Result<Packed> {
     let mut resolution_ns = 0;
     loop {
-        let runs: Vec<Vec<Span>> = rows.iter().map(|row| merged(row, resolution_ns)).collect();
-        if runs.iter().map(Vec::len).sum::<usize>() <= budget.spans.max(rows.len()) {
-            let text = deflated(&encoded(&runs, origin))?;
+        let runs: usize = rows.iter().map(|row| merged(row, resolution_ns).count()).sum();
+        if runs <= budget.spans.max(rows.len()) {
+            let text = encoded(rows, origin, resolution_ns)?;
             if text.len() <= budget.bytes || resolution_ns == Ns::MAX {
                 return Ok(Packed { text, resolution_ns });
             }
@@ -120,16 +131,20 @@ mod tests {
     #[test]
     fn merging_keeps_long_spans_and_the_count_and_busy_time_of_short_ones() {
         let row = [(0, 2, 1), (3, 8, 2), (9, 10, 3), (10, 500, 4), (501, 502, 5)]
-            .map(|(a, b, c)| Span::single(a, b, c));
-        let run = Span { start: 0, end: 10, entry: 2, count: 3, empty_ns: 2 };
-        assert_eq!(merged(&row, 100), [run, row[3], row[4]]);
-        assert_eq!(merged(&row, 0), row);
+            .map(|(start, end, entry)| Span { start, end, entry });
+        let alone = row.map(|Span { start, end, entry }| Run { start, end, entry, count: 1, empty_ns: 0 });
+        let run = Run { start: 0, end: 10, entry: 2, count: 3, empty_ns: 2 };
+        assert_eq!(Vec::from_iter(merged(&row, 100)), [run, alone[3], alone[4]]);
+        assert_eq!(Vec::from_iter(merged(&row, 0)), alone);
     }
 
     #[test]
     fn detail_is_reduced_only_as_far_as_the_budget_demands() {
-        let span =
-            |at: i64| Span::single(at * 5_000 + at * at % 997, at * 5_000 + 1_000 + at * at % 2_999, 0);
+        let span = |at: i64| Span {
+            start: at * 5_000 + at * at % 997,
+            end: at * 5_000 + 1_000 + at * at % 2_999,
+            entry: 0,
+        };
         let row: Vec<Span> = (0..20_000).map(span).collect();
         let packed = |spans, bytes| pack(&[&row], 0, Budget { spans, bytes }).unwrap();
         assert_eq!(packed(20_000, usize::MAX).resolution_ns, 0);

@@ -5,7 +5,7 @@ use super::gauges::{Gauge, Gauges, Scale};
 use super::legend::Legend;
 use super::spans::{self, Budget, Span};
 use super::steps::Steps;
-use crate::analysis::gaps;
+use crate::analysis::gaps::{self, Gap};
 use crate::derive::main_threads;
 use crate::export::shelves::Shelves;
 use crate::model::*;
@@ -130,7 +130,7 @@ impl Tracks {
             return;
         }
         rows.resize_with(rows.len().max(row + 1), Vec::new);
-        rows[row].push(Span::single(start, end, entry()));
+        rows[row].push(Span { start, end, entry: entry() });
     }
 
     /// Keeps the busiest tracks of one side, and returns how many were left out.
@@ -214,14 +214,29 @@ fn add_host(Data { layer, mask }: &Data, tracks: &mut Tracks, legend: &mut Legen
     }
 }
 
+/// If there are too many, drops the shortest and returns the length that a gap now needs.
+fn keep_longest(found: &mut Vec<Gap>) -> Option<Ns> {
+    let surplus = found.len().checked_sub(MOST_GAPS + 1)?;
+    let mut lengths: Vec<Ns> = found.iter().map(Gap::duration).collect();
+    let least_ns = *lengths.select_nth_unstable(surplus).1 + 1;
+    found.retain(|gap| gap.duration() >= least_ns);
+    Some(least_ns)
+}
+
 /// Adds the longest gaps. If that left some out, returns the length that a gap needed.
 fn add_gaps(Data { layer, mask }: &Data, tracks: &mut Tracks, legend: &mut Legend) -> Option<Ns> {
     let mut found = Vec::new();
-    gaps::for_each(layer, mask, &mut |gap| found.extend((gap.duration() >= SHORTEST_GAP_NS).then_some(gap)));
-    let mut lengths: Vec<Ns> = found.iter().map(gaps::Gap::duration).collect();
-    let surplus = lengths.len().checked_sub(MOST_GAPS + 1);
-    let least_ns = surplus.map(|at| *lengths.select_nth_unstable(at).1 + 1);
-    for gap in found.iter().filter(|gap| least_ns.is_none_or(|least| gap.duration() >= least)) {
+    let mut least_ns = None;
+    gaps::for_each(layer, mask, &mut |gap| {
+        if gap.duration() >= least_ns.unwrap_or(SHORTEST_GAP_NS) {
+            found.push(gap);
+        }
+        if found.len() == 2 * MOST_GAPS {
+            least_ns = keep_longest(&mut found);
+        }
+    });
+    let least_ns = keep_longest(&mut found).or(least_ns);
+    for gap in &found {
         tracks.add(Track::Gpu(gap.device, GpuTrack::Gaps), gap.start, gap.end, || legend.gap(gap));
     }
     least_ns
