@@ -39,5 +39,6 @@ pub use import::fuzz;
 
 /// Runs the `dbg` command line on this process's arguments.
 pub fn run() -> std::process::ExitCode {
+    sqlite::configure();
     cli::run()
 }

@@ -45,6 +45,10 @@ impl Inputs {
     pub fn new() -> Result<Self> {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scale");
         fs::create_dir_all(&folder)?;
+        // The time of `list` must not depend on what an earlier run has left.
+        if folder.join("store").exists() {
+            fs::remove_dir_all(folder.join("store"))?;
+        }
         Ok(Self(folder))
     }
 

@@ -9,7 +9,7 @@ mod measure;
 
 use anyhow::{Result, ensure};
 use inputs::Inputs;
-use measure::{Cost, Job, alternate, in_turn};
+use measure::{Cost, Job, alternate, with_peer};
 use serde_json::Value;
 
 const TOTALS: [&str; 5] = ["launches", "kernel_ns", "transfers", "transfer_bytes", "memsets"];
@@ -80,6 +80,10 @@ fn against(cost: Cost, peer: Option<Cost>, name: &str) -> String {
     )
 }
 
+fn times(cost: Cost, other: Cost, name: &str) -> String {
+    format!("{:.2} times {name}", cost.seconds / other.seconds)
+}
+
 fn import(inputs: &Inputs, file: &str, name: &str) -> Job {
     inputs.dbg(&format!("import {file} --save {name} --force"))
 }
@@ -106,30 +110,20 @@ fn torch(inputs: &Inputs) -> Result<()> {
     let json_load = inputs.job("python3", &["-c", "import json, sys; json.load(open(sys.argv[1]))", &plain]);
     let python = std::env::var("HTA_PYTHON").unwrap_or_else(|_| "python3".to_owned());
     let load = "import sys; from hta.trace_analysis import TraceAnalysis; TraceAnalysis(trace_files={0: sys.argv[1]}, trace_dir='.')";
-    let hta = inputs
-        .job(&python, &["-c", "import hta"])
-        .output()
-        .is_ok()
-        .then(|| inputs.job(&python, &["-c", load, &plain]));
-    let [ours, gzipped, json_load, hta] = alternate(
-        [Some(import(inputs, &plain, "k")), Some(import(inputs, &packed, "k")), Some(json_load), hta],
-        3,
-    )?;
-    let ours = ours.unwrap_or_default();
-    let gzipped = gzipped.unwrap_or_default();
-    row(
-        "import K",
-        ours,
-        &format!("{}; {}", against(ours, hta, "HTA"), against(ours, json_load, "json.load")),
-    );
-    row(
-        "import K gzipped",
-        gzipped,
-        &format!("{:.2} times the plain import", gzipped.seconds / ours.seconds),
-    );
-    [("json.load", json_load), ("HTA's load", hta)]
-        .iter()
-        .for_each(|(name, cost)| cost.iter().for_each(|cost| row(name, *cost, "")));
+    let has_hta = inputs.job(&python, &["-c", "import hta"]).output().is_ok();
+    let hta = has_hta.then(|| inputs.job(&python, &["-c", load, &plain]));
+    let jobs = [import(inputs, &plain, "k"), import(inputs, &packed, "k"), json_load];
+    let (costs, hta) = with_peer(&jobs, hta.as_ref(), 3)?;
+    let ours = costs[0];
+    let gzipped = costs[1];
+    let json_load = costs[2];
+    let remarks = [against(ours, hta, "HTA"), against(ours, Some(json_load), "json.load")];
+    row("import K", ours, &remarks.join("; "));
+    row("import K gzipped", gzipped, &times(gzipped, ours, "the plain import"));
+    row("json.load", json_load, "");
+    if let Some(hta) = hta {
+        row("HTA's load", hta, "");
+    }
     check_multiple(inputs, inputs::TORCH, "k", 100)
 }
 
@@ -139,10 +133,12 @@ fn nsys(inputs: &Inputs) -> Result<()> {
     let path = check["components"]
         .as_array()
         .and_then(|parts| parts.iter().find(|part| part["name"] == "nsys")?["path"].as_str());
-    let report = || path.map(|nsys| inputs.job(nsys, &["stats", "-r", "cuda_gpu_kern_sum", &export]));
-    let [ours, peer] = alternate([Some(import(inputs, &export, "n")), report()], 5)?;
-    row("import N", ours.unwrap_or_default(), &against(ours.unwrap_or_default(), peer, "nsys stats"));
-    peer.iter().for_each(|cost| row("nsys stats -r cuda_gpu_kern_sum", *cost, ""));
+    let report = path.map(|nsys| inputs.job(nsys, &["stats", "-r", "cuda_gpu_kern_sum", &export]));
+    let (costs, peer) = with_peer(&[import(inputs, &export, "n")], report.as_ref(), 5)?;
+    row("import N", costs[0], &against(costs[0], peer, "nsys stats"));
+    if let Some(peer) = peer {
+        row("nsys stats -r cuda_gpu_kern_sum", peer, "");
+    }
     let session = inputs.megabytes("store/n.gpu.db")?;
     let file = inputs.megabytes(&export)?;
     println!(
@@ -159,13 +155,10 @@ fn nsys(inputs: &Inputs) -> Result<()> {
         let is_quick = inputs.dbg(query).cost()?.seconds < QUICK_SECONDS;
         if is_quick { quick.push(query) } else { slow.push(query) }
     }
-    // The machine's speed drifts, so each round has the peer and every query.
     for (queries, rounds) in [(quick, 11), (slow, 7)] {
-        let mut jobs = Vec::from_iter(queries.iter().map(|query| Some(inputs.dbg(query))));
-        jobs.push(report());
-        let mut costs = in_turn(&jobs, rounds)?;
-        let peer = costs.pop().flatten();
-        for (query, cost) in queries.into_iter().zip(costs.into_iter().flatten()) {
+        let jobs = Vec::from_iter(queries.iter().map(|query| inputs.dbg(query)));
+        let (costs, peer) = with_peer(&jobs, report.as_ref(), rounds)?;
+        for (query, cost) in queries.into_iter().zip(costs) {
             row(query, cost, &against(cost, peer, "nsys stats"));
         }
     }
@@ -175,9 +168,8 @@ fn nsys(inputs: &Inputs) -> Result<()> {
 /// A name for each step must cost no more than one for all.
 fn numbered(inputs: &Inputs) -> Result<()> {
     let compare = |work: &str, plain: Job, numbered: Job, rounds| {
-        let [plain, numbered] =
-            alternate([Some(plain), Some(numbered)], rounds)?.map(Option::unwrap_or_default);
-        row(work, numbered, &format!("{:.2} times the plain one", numbered.seconds / plain.seconds));
+        let [plain, numbered] = alternate([plain, numbered], rounds)?;
+        row(work, numbered, &times(numbered, plain, "the plain one"));
         anyhow::Ok(())
     };
     let plain = import(inputs, &inputs.nsys(330)?, "n");
@@ -210,14 +202,8 @@ fn ten(inputs: &Inputs) -> Result<()> {
         ("N", inputs::NSYS, 3300, inputs.nsys(330)?, inputs.nsys(3300)?),
         ("K", inputs::TORCH, 1000, inputs.torch(100)?, inputs.torch(1000)?),
     ] {
-        let [small, large] =
-            alternate([Some(import(inputs, &small, "ten")), Some(import(inputs, &large, "ten"))], 3)?
-                .map(Option::unwrap_or_default);
-        row(
-            &format!("import 10 x {name}"),
-            large,
-            &format!("{:.1} times the time of {name}", large.seconds / small.seconds),
-        );
+        let [small, large] = alternate([import(inputs, &small, "ten"), import(inputs, &large, "ten")], 3)?;
+        row(&format!("import 10 x {name}"), large, &times(large, small, &format!("the time of {name}")));
         check_multiple(inputs, original, "ten", copies)?;
         if name == "N" {
             row("timeline --json on 10 x N", inputs.dbg("timeline --json").cost()?, "");
@@ -228,8 +214,7 @@ fn ten(inputs: &Inputs) -> Result<()> {
 
 fn ranks(inputs: &Inputs) -> Result<()> {
     for count in [1, 8, 64, 256] {
-        let [cost] = alternate([Some(import(inputs, &inputs.ranks(count)?, "ranks"))], 3)?
-            .map(Option::unwrap_or_default);
+        let [cost] = alternate([import(inputs, &inputs.ranks(count)?, "ranks")], 3)?;
         row(
             &format!("import {count} ranks of 29 MB"),
             cost,
@@ -237,7 +222,7 @@ fn ranks(inputs: &Inputs) -> Result<()> {
         );
     }
     for query in ["stats", "ranks", "report -o ranks.html"] {
-        let [cost] = alternate([Some(inputs.dbg(query))], 3)?.map(Option::unwrap_or_default);
+        let [cost] = alternate([inputs.dbg(query)], 3)?;
         row(&format!("{query} on 256 ranks"), cost, "");
     }
     Ok(())
@@ -281,11 +266,14 @@ fn main() -> Result<()> {
         ("ranks", ranks),
         ("shapes", shapes),
     ];
-    for (name, section) in
-        sections.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
-    {
-        println!("{name}");
-        section(&inputs)?;
+    for word in &wanted {
+        ensure!(sections.iter().any(|(name, _)| name == word), "there is no section {word}");
+    }
+    for (name, section) in sections {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("{name}");
+            section(&inputs)?;
+        }
     }
     Ok(())
 }

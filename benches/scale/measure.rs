@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Cost {
     pub seconds: f64,
     pub megabytes: f64,
@@ -57,24 +57,34 @@ impl Job {
     }
 }
 
-/// Runs the jobs that exist in turn, `rounds` times. Gives each one's median time and largest memory.
-pub fn in_turn(jobs: &[Option<Job>], rounds: usize) -> Result<Vec<Option<Cost>>> {
-    let mut costs = vec![Vec::<Cost>::new(); jobs.len()];
+/// The median time and the largest memory.
+fn usual(mut runs: Vec<Cost>) -> Cost {
+    runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let megabytes = runs.iter().map(|run| run.megabytes).fold(0.0, f64::max);
+    Cost { seconds: runs[runs.len() / 2].seconds, megabytes }
+}
+
+/// Runs the jobs in turn, `rounds` times, since the machine's speed drifts. Gives each one's usual cost.
+pub fn in_turn<'a>(jobs: impl IntoIterator<Item = &'a Job>, rounds: usize) -> Result<Vec<Cost>> {
+    let jobs = Vec::from_iter(jobs);
+    let mut runs = vec![Vec::new(); jobs.len()];
     for _ in 0..rounds {
-        for (job, own) in jobs.iter().zip(&mut costs) {
-            own.extend(job.as_ref().map(Job::cost).transpose()?);
+        for (job, own) in jobs.iter().zip(&mut runs) {
+            own.push(job.cost()?);
         }
     }
-    let median = |mut own: Vec<Cost>| {
-        own.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let megabytes = own.iter().map(|cost| cost.megabytes).fold(0.0, f64::max);
-        own.get(own.len() / 2).map(|median| Cost { megabytes, ..*median })
-    };
-    Ok(costs.into_iter().map(median).collect())
+    Ok(runs.into_iter().map(usual).collect())
 }
 
 /// The same for a fixed number of jobs.
-pub fn alternate<const N: usize>(jobs: [Option<Job>; N], rounds: usize) -> Result<[Option<Cost>; N]> {
+pub fn alternate<const N: usize>(jobs: [Job; N], rounds: usize) -> Result<[Cost; N]> {
     let costs = in_turn(&jobs, rounds)?;
     Ok(std::array::from_fn(|at| costs[at]))
+}
+
+/// The same, and the cost of a peer that takes its turn too, where it is installed.
+pub fn with_peer(jobs: &[Job], peer: Option<&Job>, rounds: usize) -> Result<(Vec<Cost>, Option<Cost>)> {
+    let mut costs = in_turn(jobs.iter().chain(peer), rounds)?;
+    let peer = peer.and_then(|_| costs.pop());
+    Ok((costs, peer))
 }

@@ -35,6 +35,7 @@ pub struct Capture {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum CaptureCommand {
     /// Record a few seconds of a job on standby, which runs on
     #[command(after_help = "Example:

@@ -69,6 +69,7 @@ pub struct Collect {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum CollectCommand {
     /// Record a program in one run, and print its summary
     #[command(after_help = "Examples:

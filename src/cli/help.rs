@@ -131,9 +131,13 @@ mod tests {
     #[test]
     fn every_command_is_well_formed_and_shows_an_example() {
         Cli::command().debug_assert();
+        let mut dbg = Cli::command();
         for command in
-            Cli::command().find_subcommand("gpu").unwrap().get_subcommands().filter(|c| !c.is_hide_set())
+            dbg.find_subcommand_mut("gpu").unwrap().get_subcommands_mut().filter(|c| !c.is_hide_set())
         {
+            let listed = command.get_about().cloned();
+            command.build();
+            assert_eq!(command.get_about(), listed.as_ref(), "{}", command.get_name());
             let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(examples.contains(&format!("dbg gpu {}", command.get_name())), "{}", command.get_name());
         }

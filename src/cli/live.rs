@@ -27,6 +27,7 @@ Examples:
   dbg gpu bench transpose.toml -D PAD=1 --save padded";
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum LiveCommand {
     /// Check and time a kernel from CUDA source, PTX or a cubin
     #[command(after_help = BENCH_HELP)]

@@ -42,7 +42,10 @@ enum Cli {
     Gpu(Command),
 }
 
+// With `defer`, only the command that is run has its flags built, which takes a quarter off a quick query. A doc comment
+// on an `Args` struct would then replace its command's description, so those have plain ones.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     #[command(flatten)]
     Collect(collect::CollectCommand),
@@ -86,8 +89,10 @@ fn wants_json() -> bool {
 }
 
 fn parse() -> Result<Command> {
-    let parsed =
-        help::grouped(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    // Only help and errors show the list of commands, so only they pay for it.
+    let matches =
+        Cli::command().try_get_matches().or_else(|_| help::grouped(Cli::command()).try_get_matches());
+    let parsed = matches.and_then(|matches| Cli::from_arg_matches(&matches));
     match parsed {
         Ok(Cli::Gpu(command)) => Ok(command),
         Err(error) if error.use_stderr() && wants_json() => {

@@ -118,7 +118,7 @@ impl Filters {
     }
 }
 
-/// The flags of every query.
+// The flags of every query.
 #[derive(Args, Clone, Debug, Default)]
 pub struct QueryOptions {
     /// A session's name, a session file or a trace file [default: the current session]
@@ -137,7 +137,7 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a number of seconds".to_owned())
 }
 
-/// The flag of commands that record.
+// The flag of commands that record.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Size {
     /// Stop recording at this size; 1024 is about 16 million launches [default: 1024]
@@ -157,7 +157,7 @@ pub fn key_and_value(text: &str) -> Result<(String, String), String> {
         .ok_or_else(|| "write it as KEY=VALUE".to_owned())
 }
 
-/// The flags of commands that make a session.
+// The flags of commands that make a session.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Saving {
     /// Also keep the session under this name

@@ -17,6 +17,7 @@ use clap::{Args, Subcommand};
 use std::path::PathBuf;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum PictureCommand {
     /// Write a session as one HTML file, with a timeline and a flame graph
     #[command(after_help = "Examples:
@@ -62,7 +63,7 @@ pub struct ExportOptions {
     options: FileOptions,
 }
 
-/// The flags of commands that write a session to a file.
+// The flags of commands that write a session to a file.
 #[derive(Args)]
 pub struct FileOptions {
     /// The file to write, compressed if it ends in .gz. `-` is standard output

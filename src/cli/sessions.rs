@@ -13,6 +13,7 @@ use clap::Subcommand;
 use std::path::PathBuf;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum SessionCommand {
     /// Read traces into a new session, and print its summary
     #[command(after_help = "Examples:

@@ -3,6 +3,7 @@
 use crate::model::{Diagnostic, Source, Warning};
 use crate::session::open_headers;
 use crate::store::{Catalogue, SESSION_SUFFIX, SUMMARY_SUFFIX, Session};
+use crate::threads::beside;
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -50,10 +51,16 @@ fn row(session: &Session, current: &str) -> SessionRow {
 /// A session that cannot be opened is a warning, so that it does not hide the others.
 pub fn sessions(catalogue: &Catalogue, warnings: &mut Vec<Warning>) -> Result<Sessions> {
     let current = catalogue.current()?;
+    let names = catalogue.names(SESSION_SUFFIX)?;
+    let rows = |names: &[String]| -> Vec<Result<SessionRow>> {
+        names.iter().map(|name| Ok(row(&open_headers(catalogue, name)?, &current))).collect()
+    };
+    let (first, second) = names.split_at(names.len() / 2);
+    let (first, second) = beside(|| rows(first), || rows(second));
     let mut sessions = Vec::new();
-    for name in catalogue.names(SESSION_SUFFIX)? {
-        match open_headers(catalogue, &name) {
-            Ok(session) => sessions.push(row(&session, &current)),
+    for row in first.into_iter().chain(second) {
+        match row {
+            Ok(row) => sessions.push(row),
             Err(error) => warnings.push(Warning::new(Diagnostic::UnreadableSession, format!("{error:#}"))),
         }
     }

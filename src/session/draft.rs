@@ -4,9 +4,9 @@
 use super::provenance;
 use super::stored::{self, Prepared};
 use crate::error::problem;
-use crate::model::{Diagnostic, Failure, Layer};
+use crate::model::{Diagnostic, Failure, Layer, LayerInfo};
 use crate::scratch::Scratch;
-use crate::store::{Catalogue, LATEST, SESSION_SUFFIX, Session, Writer};
+use crate::store::{Catalogue, LATEST, SESSION_SUFFIX, SaveAs, Session, Writer};
 use anyhow::Result;
 
 /// Where a recording goes, apart from `latest`.
@@ -57,37 +57,49 @@ impl Draft {
         self.add_prepared(Prepared::new(layer)?)
     }
 
-    pub fn add_prepared(&mut self, Prepared(mut layer): Prepared) -> Result<()> {
-        let info = &mut layer.info;
-        let twins =
-            self.writer.layers.iter().filter(|other| (other.source, other.rank) == (info.source, info.rank));
-        // The runs of a session that is merged in are repeats already.
-        let twin = twins.max_by_key(|twin| twin.run);
-        if let Some(twin) = twin.filter(|twin| !self.repeats && twin.run >= info.run) {
-            let file = |file: &Option<String>| file.clone().unwrap_or_else(|| "a recording".to_owned());
-            let rank = info.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default();
-            let message = format!(
-                "{} and {} are both {} layers{rank}",
-                file(&twin.file),
-                file(&info.file),
-                info.source
-            );
-            let hint = "If they are repeats of one program, add --runs. If they are ranks, put the rank in each file's name (rank0, rank1).";
-            return Err(problem(Diagnostic::DuplicateLayer, message, hint));
-        }
-        info.run = twin.map_or(1, |twin| twin.run + 1);
+    pub fn add_prepared(&mut self, mut prepared: Prepared) -> Result<()> {
+        let info = &mut prepared.0.info;
+        info.run = self.run_of(info)?;
         info.collected_at.get_or_insert_with(provenance::now);
+        self.describe(prepared.layer())?;
+        prepared.write(&mut self.writer)
+    }
+
+    /// The next run of this source and rank.
+    fn run_of(&self, info: &LayerInfo) -> Result<u32> {
+        let twins =
+            self.writer.layers.iter().filter(|other| other.source == info.source && other.rank == info.rank);
+        let Some(twin) = twins.max_by_key(|twin| twin.run) else { return Ok(1) };
+        // The runs of a session that is merged in are repeats already.
+        if self.repeats || twin.run < info.run {
+            return Ok(twin.run + 1);
+        }
+        let first = twin.file.as_deref().unwrap_or("a recording");
+        let second = info.file.as_deref().unwrap_or("a recording");
+        let rank = info.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default();
+        let message = format!("{first} and {second} are both {} layers{rank}", info.source);
+        let hint = "If they are repeats of one program, add --runs. \
+                    If they are ranks, put the rank in each file's name (rank0, rank1).";
+        Err(problem(Diagnostic::DuplicateLayer, message, hint))
+    }
+
+    /// Notes what a layer says about the session as a whole.
+    fn describe(&self, layer: &Layer) -> Result<()> {
+        let info = &layer.info;
         let file_name = info.file.as_deref().and_then(|file| file.rsplit('/').next());
-        if let Some(target) = info.command.as_deref().or(file_name) {
-            self.set_meta("target", target)?;
+        let models = layer.gpu_models().join(", ");
+        let known = [
+            ("target", info.command.as_deref().or(file_name)),
+            ("device", (!models.is_empty()).then_some(models.as_str())),
+            ("driver", info.driver_version.as_deref()),
+            ("cuda", info.cuda_version.as_deref()),
+        ];
+        for (key, value) in known {
+            if let Some(value) = value {
+                self.set_meta(key, value)?;
+            }
         }
-        if let Some(models) = Some(layer.gpu_models()).filter(|models| !models.is_empty()) {
-            self.set_meta("device", &models.join(", "))?;
-        }
-        for (key, value) in [("driver", &layer.info.driver_version), ("cuda", &layer.info.cuda_version)] {
-            value.iter().try_for_each(|value| self.set_meta(key, value))?;
-        }
-        Prepared(layer).write(&mut self.writer)
+        Ok(())
     }
 
     pub fn add_failure(&mut self, failure: &Failure) -> Result<()> {
@@ -96,7 +108,7 @@ impl Draft {
 
     /// The first value given for a key stands, but a failure anywhere fails the session.
     pub fn set_meta(&self, key: &str, value: &str) -> Result<()> {
-        self.writer.set_meta(key, value, (key, value) == ("status", "failed"))
+        self.writer.set_meta(key, value, key == "status" && value == "failed")
     }
 
     /// Marks the session as recorded on this machine, and not merely imported on it.
@@ -136,7 +148,7 @@ impl Draft {
         for (key, value) in &destination.tags {
             self.writer.set_meta(&format!("tag.{key}"), value, true)?;
         }
-        let save = destination.save.as_deref().map(|name| (name, destination.force));
+        let save = destination.save.as_deref().map(|name| SaveAs { name, force: destination.force });
         catalogue.publish(&lock, self.writer.finish()?, !destination.add, save)
     }
 }

@@ -26,16 +26,12 @@ pub fn of_now() -> Vec<(&'static str, String)> {
 
 /// Those that describe the commit in the working folder, if it has one.
 pub fn commit() -> Vec<(&'static str, String)> {
-    let mut meta = Vec::new();
-    if let Some((commit, time)) = git(&["log", "-1", "--no-show-signature", "--format=%H %ct"])
-        .as_ref()
-        .and_then(|line| line.split_once(' '))
-    {
-        meta.extend([("git_commit", commit.to_owned()), ("git_commit_time", time.to_owned())]);
-        let subject = git(&["log", "-1", "--no-show-signature", "--format=%s", commit]);
-        meta.extend(subject.map(|subject| ("git_subject", subject)));
-        let changes = git(&["status", "--porcelain", "--untracked-files=no"]);
-        meta.extend(changes.map(|changes| ("git_dirty", (!changes.is_empty()).to_string())));
-    }
+    let last = git(&["log", "-1", "--no-show-signature", "--format=%H %ct"]);
+    let Some((commit, time)) = last.as_ref().and_then(|line| line.split_once(' ')) else { return Vec::new() };
+    let mut meta = vec![("git_commit", commit.to_owned()), ("git_commit_time", time.to_owned())];
+    let subject = git(&["log", "-1", "--no-show-signature", "--format=%s", commit]);
+    meta.extend(subject.map(|subject| ("git_subject", subject)));
+    let changes = git(&["status", "--porcelain", "--untracked-files=no"]);
+    meta.extend(changes.map(|changes| ("git_dirty", (!changes.is_empty()).to_string())));
     meta
 }

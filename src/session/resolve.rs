@@ -37,7 +37,10 @@ pub fn locate(catalogue: &Catalogue, reference: &str) -> Result<PathBuf> {
 
 /// Opens a session, or the current one.
 pub fn resolve(catalogue: &Catalogue, reference: Option<&str>) -> Result<Session> {
-    let reference = reference.map_or_else(|| catalogue.current(), |reference| Ok(reference.to_owned()))?;
+    let reference = match reference {
+        Some(reference) => reference.to_owned(),
+        None => catalogue.current()?,
+    };
     open(catalogue, &locate(catalogue, &reference)?, &reference)
 }
 
@@ -89,8 +92,8 @@ pub fn load(catalogue: &Catalogue, reference: &str) -> Result<()> {
         ));
     }
     resolve(catalogue, Some(reference))?;
-    match catalogue.path(reference, SESSION_SUFFIX).is_ok_and(|saved| saved == path) {
-        true => catalogue.set_current(reference),
-        false => catalogue.set_current(&std::path::absolute(path)?.to_string_lossy()),
+    if catalogue.path(reference, SESSION_SUFFIX).is_ok_and(|saved| saved == path) {
+        return catalogue.set_current(reference);
     }
+    catalogue.set_current(&std::path::absolute(path)?.to_string_lossy())
 }

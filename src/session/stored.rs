@@ -71,7 +71,7 @@ pub fn overview(session: &Session, stored: &StoredLayer) -> Result<Overview> {
     session.part(stored, OVERVIEW)
 }
 
-/// What the layer's `overview` has as its parties before it is stored.
+/// The layer's collectives. They grow with the trace, so they are kept apart from its `overview`.
 pub fn parties(session: &Session, stored: &StoredLayer, overview: &Overview) -> Result<Vec<Party>> {
     if overview.judged.comm_ns > 0 { session.part(stored, COLLECTIVES) } else { Ok(Vec::new()) }
 }

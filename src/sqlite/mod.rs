@@ -1,14 +1,16 @@
 //! Opens SQLite files as data: read-only, leaving nothing beside them, and running nothing from their schema.
 
 mod checked;
+mod configure;
 mod gather;
 mod insert;
 mod seal;
 
 pub use checked::{is_mismatch, reserve};
+pub use configure::configure;
 pub use gather::scan_integers;
 pub use insert::{Cell, Insert};
-pub use seal::{is_sealed, seal, verify};
+pub use seal::{MISMATCH, is_sealed, seal, verify};
 
 use anyhow::{Context, Result};
 use rusqlite::config::DbConfig;

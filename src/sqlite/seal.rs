@@ -9,7 +9,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-pub const PAGE_BYTES: usize = 16384;
+pub const MISMATCH: &str = "a page does not match its checksum";
+pub(super) const PAGE_BYTES: usize = 16384;
 pub(super) const SUM_BYTES: usize = 4;
 const MARK: [u8; 4] = *b"seal";
 /// Where the header has the file's change counter, and the counter that its size is valid for.
@@ -58,7 +59,7 @@ pub fn is_sealed(file: &File) -> Result<bool> {
 /// Checks all pages of a sealed file.
 pub fn verify(file: &File) -> Result<()> {
     for_each_page(file, |number, page| {
-        ensure!(is_intact(number, page), "a page does not match its checksum");
+        ensure!(is_intact(number, page), MISMATCH);
         Ok(())
     })
 }

@@ -26,6 +26,14 @@ pub struct Catalogue {
     pub folder: PathBuf,
 }
 
+/// A further name for a new session.
+#[derive(Clone, Copy)]
+pub struct SaveAs<'a> {
+    pub name: &'a str,
+    /// Whether it may replace a session of that name.
+    pub force: bool,
+}
+
 /// While it lives, no other process changes the catalogue.
 pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
 
@@ -143,7 +151,8 @@ impl Catalogue {
         fs::rename(&link, to)
     }
 
-    fn seal(path: &Path) -> std::io::Result<()> {
+    /// Makes a file read-only, and sure to be on the disk before it gets a name.
+    fn finish(path: &Path) -> std::io::Result<()> {
         let file = File::open(path)?;
         // Some file systems have no modes; the session is complete without one.
         drop(file.set_permissions(fs::Permissions::from_mode(file.metadata()?.mode() & 0o444)));
@@ -151,21 +160,21 @@ impl Catalogue {
     }
 
     /// Makes the file in `finished` the latest session, and returns it opened. With `rotate`, the one
-    /// before becomes the previous. `save` is a further name, and whether it may replace a session.
+    /// before becomes the previous.
     pub fn publish(
         &self,
         _: &Lock,
         finished: Scratch,
         rotate: bool,
-        save: Option<(&str, bool)>,
+        save: Option<SaveAs>,
     ) -> Result<Session> {
         let file = finished.file();
         let latest = self.path(LATEST, SESSION_SUFFIX)?;
         let previous = self.path(PREVIOUS, SESSION_SUFFIX)?;
         // If another process took the name meanwhile, the recording is still kept as the latest.
-        let saved = save.map(|(name, force)| self.check_free(name, SESSION_SUFFIX, force)).transpose();
+        let saved = save.map(|save| self.check_free(save.name, SESSION_SUFFIX, save.force)).transpose();
         let rename = || {
-            Self::seal(&file)?;
+            Self::finish(&file)?;
             if let Ok(Some(saved)) = &saved {
                 Self::link(&finished, &file, saved)?;
             }
@@ -177,7 +186,7 @@ impl Catalogue {
         };
         rename().with_context(|| format!("cannot store the session in {}", self.folder.display()))?;
         saved.context("the recording is kept as `latest` only")?;
-        Session::open(&latest, save.map_or(LATEST, |save| save.0))
+        Session::open(&latest, save.map_or(LATEST, |save| save.name))
     }
 
     pub fn save(&self, session: &Session, name: &str, force: bool) -> Result<()> {
@@ -195,7 +204,7 @@ impl Catalogue {
                 return Ok(Self::link(&scratch, &session.path, &path)?);
             }
             session.copy_to(&scratch.file())?;
-            Ok(Self::seal(&scratch.file()).and_then(|()| fs::rename(scratch.file(), &path))?)
+            Ok(Self::finish(&scratch.file()).and_then(|()| fs::rename(scratch.file(), &path))?)
         };
         save().with_context(|| format!("cannot write {}", path.display()))
     }

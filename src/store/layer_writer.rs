@@ -1,5 +1,6 @@
 //! Turns one layer into rows.
 
+use super::format::StoredMessage;
 use super::rows::{self, id, int, json, maybe, text};
 use crate::model::*;
 use crate::sqlite::Cell;
@@ -33,6 +34,11 @@ impl<'a> LayerWriter<'a> {
         Ok(())
     }
 
+    /// A part that most layers have no entries for, and so lack.
+    fn list_if_any<T: Serialize>(&self, name: &str, list: &[T]) -> Result<()> {
+        if list.is_empty() { Ok(()) } else { self.part(name, &list) }
+    }
+
     fn table<'c, T, const N: usize>(
         &mut self,
         table: &'static str,
@@ -52,12 +58,6 @@ impl<'a> LayerWriter<'a> {
         self.part("threads", &layer.threads)?;
         self.part("totals", &layer.totals)?;
         self.part("stated", &layer.stated)?;
-        if !layer.events.tolls.is_empty() {
-            self.part("tolls", &layer.events.tolls)?;
-        }
-        if !layer.events.readings.is_empty() {
-            self.part("readings", &layer.events.readings)?;
-        }
         self.part("api", &layer.api)?;
         self.table("kernel", layer.kernels.rows(), |kernel| {
             let mangled = maybe(kernel.mangled.as_deref(), text);
@@ -74,27 +74,17 @@ impl<'a> LayerWriter<'a> {
         })?;
         self.table("site", layer.sites.rows(), |site| [maybe(site.parent, id), id(site.label)])?;
         self.table("lane", layer.lanes.rows(), |lane| [int(lane.pid), id(lane.device), int(lane.stream)])?;
-        self.messages(layer)?;
+        self.list_if_any("messages", &messages(layer))?;
         let variants = layer.variants.rows();
         let scopes = variants.iter().map(|own| (!own.scope.is_empty()).then(|| json(&own.scope)).transpose());
         let scopes: Vec<Option<String>> = scopes.collect::<Result<_>>()?;
         self.table("variant", variants.iter().zip(&scopes), |(own, scope)| variant_row(own, scope.as_deref()))
     }
 
-    fn messages(&mut self, layer: &Layer) -> Result<()> {
-        let rows = layer.variants.iter().filter_map(|(variant, own)| {
-            let message = own.message.as_ref()?;
-            Some(serde_json::json!([variant, message, message.bus_factor()]))
-        });
-        let rows: Vec<_> = rows.collect();
-        if rows.is_empty() {
-            return Ok(());
-        }
-        self.counts.insert("messages", rows.len());
-        self.part("messages", &rows)
-    }
-
     fn events(&mut self, events: &Events) -> Result<()> {
+        self.list_if_any("tolls", &events.tolls)?;
+        self.list_if_any("readings", &events.readings)?;
+        self.list_if_any("pools", &events.pools)?;
         self.table("work", &events.work, |work| {
             [
                 int(work.start),
@@ -135,9 +125,6 @@ impl<'a> LayerWriter<'a> {
                 maybe(event.site, id),
             ]
         })?;
-        if !events.pools.is_empty() {
-            self.part("pools", &events.pools)?;
-        }
         self.table("host_sample", &events.samples, |sample| {
             [
                 int(sample.start),
@@ -231,15 +218,14 @@ impl<'a> LayerWriter<'a> {
                 ]
             },
         )?;
-        let id_base = (self.id - 1) << 32;
         let numbered = Numbered::of(layer);
         if !numbered.0.is_empty() {
-            let runs = outline(layer, &numbered);
-            self.part("outline", &runs)?;
-            self.counts.insert("outline", runs.len());
+            self.list_if_any("outline", &outline(layer, &numbered))?;
         }
+        let layer_id = self.id;
         self.table("numbered", numbered.0, |member| {
-            [int(id_base + member.family.number()), int(member.pid), int(member.start), id(member.label)]
+            let family = rows::whole_id(layer_id, member.family.number());
+            [int(family), int(member.pid), int(member.start), id(member.label)]
         })?;
         self.table("context", derived.contexts.table.rows(), |node| {
             [
@@ -268,6 +254,14 @@ impl<'a> LayerWriter<'a> {
             [id(visit.context), kind, state, int(visit.calls), int(visit.host_ns)]
         })
     }
+}
+
+fn messages(layer: &Layer) -> Vec<StoredMessage> {
+    let stored = |(id, variant): (VariantId, &Variant)| {
+        let message = variant.message.as_ref()?;
+        Some(StoredMessage(id, message.clone(), message.bus_factor()))
+    };
+    layer.variants.iter().filter_map(stored).collect()
 }
 
 /// The runs of labels that sums can refer to: all but the numbered regions that are summed up under their family.

@@ -11,7 +11,7 @@ mod session;
 mod views;
 mod writer;
 
-pub use catalogue::{Catalogue, LATEST, PREVIOUS, SESSION_SUFFIX, SUMMARY_SUFFIX};
+pub use catalogue::{Catalogue, LATEST, PREVIOUS, SESSION_SUFFIX, SUMMARY_SUFFIX, SaveAs};
 pub use layer_reader::Depth;
 pub use session::{Session, StoredLayer};
 pub use views::view_names;

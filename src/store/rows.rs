@@ -30,16 +30,17 @@ pub fn maybe<'a, T>(value: Option<T>, cell: impl FnOnce(T) -> Cell<'a>) -> Cell<
     value.map_or(Cell::Null, cell)
 }
 
-fn first_id(layer: i64) -> i64 {
-    ((layer - 1) << 32) + 1
+/// The id in its table of a layer's row, whose `number` counts from 1.
+pub fn whole_id(layer: i64, number: i64) -> i64 {
+    ((layer - 1) << 32) + number
 }
 
 /// The first id of a layer's rows at these positions, and the one after the last.
 pub fn ids(layer: i64, positions: &Range<usize>) -> [i64; 2] {
-    [positions.start, positions.end].map(|at| first_id(layer) + at as i64)
+    [positions.start, positions.end].map(|at| whole_id(layer, at as i64 + 1))
 }
 
-/// Whether an import can have given this as a time or a duration.
+/// Whether an import can have given this as a time or a duration. Work can end a little after the latest timestamp.
 pub fn is_time(ns: Ns) -> bool {
     ns.unsigned_abs() <= crate::limits::TIME_NS as u64 / 4 * 5
 }
@@ -59,7 +60,7 @@ pub fn insert(
         let row = format!("({id}{})", ", ?".repeat(width));
         Insert::prepare(db, &format!("INSERT OR FAIL INTO {table} VALUES {}", vec![row; rows].join(", ")))
     };
-    let mut cells = vec![int(first_id(layer))];
+    let mut cells = vec![int(whole_id(layer, 1))];
     fill(&mut cells, 1);
     if cells.len() == 1 {
         return Ok(0);
@@ -129,8 +130,12 @@ impl<'a> Cursor<'a> {
         self.at += 1;
     }
 
+    pub fn maybe_flag(&mut self) -> Result<Option<bool>> {
+        Ok(self.maybe_int::<u8>()?.map(|flag| flag != 0))
+    }
+
     pub fn flag(&mut self) -> Result<bool> {
-        Ok(self.int::<u8>()? != 0)
+        self.maybe_flag()?.context("a flag is missing")
     }
 
     pub fn maybe_real(&mut self) -> Result<Option<f64>> {

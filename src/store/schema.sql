@@ -2,14 +2,14 @@
 --
 -- In every table below `layer`, a row's id is (layer id - 1) * 2^32 + its number within the layer,
 -- and a reference to another row is that row's number. So a layer is one range of ids in each table,
--- events are in order of time, and no table needs an index.
+-- events are in order of time, and no table here needs an index.
 -- Columns marked "derived", and all of derived.sql, are not read when the layer's derived_version is not today's.
 
 CREATE TABLE session_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE failure (id INTEGER PRIMARY KEY, phase TEXT NOT NULL, error TEXT NOT NULL);
 CREATE TABLE layer (id INTEGER PRIMARY KEY, info TEXT NOT NULL, derived_version INTEGER NOT NULL);
--- Small lists of a layer as JSON: devices, threads, totals, stated, api, counts, any tolls, pools, readings and
--- messages (each a variant, its message and that one's bus factor); derived: overview, profile, any collectives.
+-- Small things of a layer as JSON. Always: devices, threads, totals, stated, api, counts. Where it has any: tolls, pools,
+-- readings, messages. Derived: overview, profile, and any outline and collectives.
 CREATE TABLE part (layer INTEGER NOT NULL, name TEXT NOT NULL, json TEXT NOT NULL, PRIMARY KEY (layer, name));
 
 CREATE TABLE kernel (id INTEGER PRIMARY KEY, name, mangled, /* derived */ key, short, class);

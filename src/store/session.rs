@@ -7,15 +7,21 @@ use crate::error::{Problem, problem};
 use crate::model::{Diagnostic, Failure, Layer, LayerInfo};
 use crate::scratch::Scratch;
 use crate::sqlite;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Seek;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// Reading rows is bound by the processor up to about this many threads.
 const MOST_READERS: usize = 4;
+/// Where SQLite's header has the two numbers that are ours to set.
+const VERSION_AT: usize = 60;
+const APPLICATION_ID_AT: usize = 68;
 
 #[derive(Clone, Debug)]
 pub struct StoredLayer {
@@ -34,7 +40,7 @@ pub struct Session {
     /// Whether it has checksums. One of format 1 has none, and nor has one that another program has written to.
     pub is_sealed: bool,
     /// One per thread that reads, all on the same file even if its name has moved on since.
-    connections: std::cell::RefCell<Vec<Connection>>,
+    connections: RefCell<Vec<Connection>>,
     pub(super) file: File,
     /// Set where the file is a temporary one.
     scratch: Option<Scratch>,
@@ -45,8 +51,8 @@ fn version_of(file: &File) -> Option<i32> {
     let mut header = [0; 100];
     file.read_exact_at(&mut header, 0).ok()?;
     let number = |at: usize| Some(i32::from_be_bytes(*header[at..].first_chunk()?));
-    let is_session = header.starts_with(sqlite::MAGIC) && number(68) == Some(APPLICATION_ID);
-    if is_session { number(60) } else { None }
+    let is_session = header.starts_with(sqlite::MAGIC) && number(APPLICATION_ID_AT) == Some(APPLICATION_ID);
+    if is_session { number(VERSION_AT) } else { None }
 }
 
 fn is_mismatch(error: &anyhow::Error) -> bool {
@@ -59,13 +65,38 @@ fn reading<T>(name: &str, outcome: Result<T>) -> Result<T> {
         if error.is::<Problem>() || error.is::<std::io::Error>() {
             return error.context(format!("cannot open the session {name}"));
         }
-        let fault = match is_mismatch(&error) {
-            true => "a page does not match its checksum".to_owned(),
-            false => format!("{error:#}"),
-        };
+        let fault = if is_mismatch(&error) { sqlite::MISMATCH.to_owned() } else { format!("{error:#}") };
         let message = format!("the session {name} is damaged: {fault}");
         problem(Diagnostic::DamagedSession, message, "Record or import it again.")
     })
+}
+
+fn check_length(db: &Connection, file: &File) -> Result<()> {
+    let number = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map(u64::from);
+    ensure!(file.metadata()?.len() >= number("page_count")? * number("page_size")?, "it is truncated");
+    Ok(())
+}
+
+fn meta(db: &Connection) -> rusqlite::Result<BTreeMap<String, String>> {
+    let mut query = db.prepare("SELECT key, value FROM session_meta")?;
+    query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+}
+
+fn failures(db: &Connection) -> rusqlite::Result<Vec<Failure>> {
+    let mut query = db.prepare("SELECT phase, error FROM failure ORDER BY id")?;
+    query.query_map([], |row| Ok(Failure { phase: row.get(0)?, error: row.get(1)? }))?.collect()
+}
+
+fn layers(db: &Connection) -> Result<Vec<StoredLayer>> {
+    let read = |row: &rusqlite::Row| {
+        let info = serde_json::from_str(row.get_ref(1)?.as_str()?)?;
+        anyhow::Ok(StoredLayer { id: row.get(0)?, info, derived_version: row.get(2)? })
+    };
+    let mut query = db.prepare("SELECT id, info, derived_version FROM layer ORDER BY id")?;
+    let layers: Vec<StoredLayer> = query.query_and_then([], read)?.collect::<Result<_>>()?;
+    let are_in_turn = layers.iter().zip(1..).all(|(layer, id)| layer.id == id);
+    ensure!(!layers.is_empty() && are_in_turn, "layers are missing");
+    Ok(layers)
 }
 
 impl Session {
@@ -79,65 +110,41 @@ impl Session {
 
     /// Opens the file in `scratch`, which then lives as long as the session.
     pub fn open_temporary(scratch: Scratch, name: &str) -> Result<Self> {
-        Ok(Self::open(&scratch.file(), name)?.owning(scratch))
-    }
-
-    fn owning(mut self, scratch: Scratch) -> Self {
-        self.scratch.get_or_insert(scratch);
-        self
+        let mut session = Self::open(&scratch.file(), name)?;
+        session.scratch.get_or_insert(scratch);
+        Ok(session)
     }
 
     fn read(path: &Path, name: &str) -> Result<Self> {
-        let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
-        let (file, connections) = loop {
+        static READERS: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS));
+        loop {
             let file = File::open(path)?;
             let version = version_of(&file).context("it lacks a session's header")?;
             if let Some(copy) = migrate::upgraded_copy(path, version)? {
                 return Self::open_temporary(copy, name);
             }
-            let open = if sqlite::is_sealed(&file)? { sqlite::open_sealed } else { sqlite::open_untrusted };
-            let connections = (0..readers).map(|_| open(path)).collect::<Result<Vec<_>>>()?;
-            if std::fs::metadata(path)?.ino() == file.metadata()?.ino() {
-                break (file, connections);
+            let is_sealed = sqlite::is_sealed(&file)?;
+            let open = if is_sealed { sqlite::open_sealed } else { sqlite::open_untrusted };
+            let connections = (0..*READERS).map(|_| open(path)).collect::<Result<Vec<_>>>()?;
+            // Another process may have given the name to a new file meanwhile.
+            if std::fs::metadata(path)?.ino() != file.metadata()?.ino() {
+                continue;
             }
-        };
-        let db = &connections[0];
-        let pages: i64 = db.query_row(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
-            [],
-            |row| row.get(0),
-        )?;
-        anyhow::ensure!(file.metadata()?.len() >= pages as u64, "it is truncated");
-        let pairs = |sql| -> Result<Vec<(String, String)>> {
-            Ok(db
-                .prepare(sql)?
-                .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
-                .collect::<Result<_, _>>()?)
-        };
-        let meta = pairs("SELECT key, value FROM session_meta")?.into_iter().collect();
-        let failures = pairs("SELECT phase, error FROM failure ORDER BY id")?;
-        let layers: Vec<StoredLayer> = db
-            .prepare("SELECT id, info, derived_version FROM layer ORDER BY id")?
-            .query_and_then([], |row| {
-                let info = serde_json::from_str(row.get_ref(1)?.as_str()?)?;
-                anyhow::Ok(StoredLayer { id: row.get(0)?, info, derived_version: row.get(2)? })
-            })?
-            .collect::<Result<_>>()?;
-        anyhow::ensure!(
-            !layers.is_empty() && layers.iter().zip(1..).all(|(layer, id)| layer.id == id),
-            "layers are missing"
-        );
-        Ok(Self {
-            name: name.to_owned(),
-            path: path.to_owned(),
-            meta,
-            layers,
-            failures: failures.into_iter().map(|(phase, error)| Failure { phase, error }).collect(),
-            is_sealed: sqlite::is_sealed(&file)?,
-            connections: connections.into(),
-            file,
-            scratch: None,
-        })
+            let db = &connections[0];
+            check_length(db, &file)?;
+            return Ok(Self {
+                name: name.to_owned(),
+                path: path.to_owned(),
+                meta: meta(db)?,
+                layers: layers(db)?,
+                failures: failures(db)?,
+                is_sealed,
+                connections: connections.into(),
+                file,
+                scratch: None,
+            });
+        }
     }
 
     pub fn load(&self, stored: &StoredLayer, depth: Depth) -> Result<Layer> {
@@ -155,7 +162,6 @@ impl Session {
     }
 
     pub(super) fn copy_to(&self, path: &Path) -> Result<()> {
-        use std::io::Seek;
         (&self.file).rewind()?;
         std::io::copy(&mut &self.file, &mut File::create(path)?)?;
         Ok(())

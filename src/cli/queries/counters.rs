@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum CounterQuestion {
     /// The profiled launches, or every metric of one
     #[command(after_help = "Examples:\n  dbg gpu counters\n  dbg gpu counters --launch 3 dram")]

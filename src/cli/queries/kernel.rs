@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum KernelQuestion {
     /// Everything that the layers know about a kernel
     #[command(after_help = "Example:\n  dbg gpu inspect gelu_backward")]

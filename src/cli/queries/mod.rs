@@ -15,6 +15,7 @@ use clap::Subcommand;
 use scope::{Rows, Scope, Top};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum QueryCommand {
     #[command(flatten)]
     Question(Question),
@@ -32,6 +33,7 @@ pub enum QueryCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Question {
     /// The summary: what limits a step, where the time goes, and what to do
     #[command(after_help = "Examples:\n  dbg gpu stats\n  dbg gpu stats -s trace.json.gz --json")]

@@ -19,6 +19,7 @@ pub struct OneRange {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum OperatorQuestion {
     /// GPU time per operator
     #[command(after_help = "Examples:\n  dbg gpu ops\n  dbg gpu ops --region forward")]

@@ -132,8 +132,9 @@ impl Completions {
                 self.commands.get_subcommands().map(|command| command.get_name().to_owned()).collect()
             }
             Some(command) if word.starts_with('-') => {
-                let arguments =
-                    self.commands.find_subcommand(command).into_iter().flat_map(clap::Command::get_arguments);
+                let mut command = self.commands.find_subcommand(command).cloned().unwrap_or_default();
+                command.build();
+                let arguments = command.get_arguments();
                 arguments.filter_map(|argument| Some(format!("--{}", argument.get_long()?))).collect()
             }
             Some(_) => self.names.clone(),

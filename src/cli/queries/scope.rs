@@ -14,7 +14,7 @@ use clap::Args;
 /// A report with several tables shows this many rows of each.
 const FEW_ROWS: usize = 6;
 
-/// The positional form `[N] [TEXT]`.
+// The positional form `[N] [TEXT]`.
 #[derive(Args, Clone)]
 pub struct Top {
     /// How many rows to show, and a text that their names must hold
@@ -24,7 +24,7 @@ pub struct Top {
     options: QueryOptions,
 }
 
-/// The positional form `[N]`.
+// The positional form `[N]`.
 #[derive(Args, Clone)]
 pub struct Rows {
     /// How many rows to show

@@ -41,6 +41,7 @@ impl Between {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum TimelineQuestion {
     /// Each step's length and GPU work
     #[command(

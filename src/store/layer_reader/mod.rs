@@ -9,7 +9,7 @@ mod work;
 
 use super::rows::{self, Cursor};
 use crate::model::*;
-use crate::threads::joined;
+use crate::threads::beside;
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
@@ -17,6 +17,7 @@ use std::collections::HashMap;
 
 /// No row takes less of a file, so a count beyond that is no reason to allocate.
 const LEAST_ROW_BYTES: u64 = 8;
+const PART: &str = "SELECT json FROM part WHERE layer = ?1 AND name = ?2";
 
 /// How much of a layer to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,13 +36,15 @@ pub enum Depth {
 
 pub fn part<T: DeserializeOwned>(db: &Connection, layer: i64, name: &str) -> Result<T> {
     let json: String = db
-        .query_row("SELECT json FROM part WHERE layer = ?1 AND name = ?2", (layer, name), |row| row.get(0))
+        .prepare_cached(PART)
+        .and_then(|mut query| query.query_row((layer, name), |row| row.get(0)))
         .with_context(|| format!("its part {name} cannot be read"))?;
     serde_json::from_str(&json).with_context(|| format!("in its part {name}"))
 }
 
 pub struct LayerReader {
     id: i64,
+    /// Rows per table.
     counts: HashMap<String, usize>,
     depth: Depth,
 }
@@ -63,29 +66,35 @@ impl LayerReader {
             self.sums(db, &mut layer)?;
         }
         if self.depth >= Depth::Events {
-            let count = self.count("work")?;
-            // Touching that much fresh memory takes about as long as reading the host's events.
-            let mut work = std::thread::scope(|scope| {
-                let blanks = scope.spawn(|| work::blanks(count));
-                self.host_events(db, &mut layer)?;
-                if self.reads_derived() {
-                    layer.derived.segments.list = self.segments(db, &layer)?;
-                }
-                anyhow::Ok(joined(blanks))
-            })?;
-            self.work(connections, &layer, &mut work)?;
-            layer.events.work = work;
-            layer.events.readings = self.readings(&connections[0], &layer)?;
-            layer.events.counter_samples = self.counter_samples(&connections[0], &layer)?;
-            layer.events.pools = self.pools(&connections[0], &layer)?;
+            self.events(connections, &mut layer)?;
         }
         Ok(layer)
     }
 
+    fn events(&self, connections: &mut [Connection], layer: &mut Layer) -> Result<()> {
+        let count = self.count("work")?;
+        // Touching that much fresh memory takes about as long as reading the other events.
+        let (mut work, others) = beside(|| work::blanks(count), || self.all_but_work(&connections[0], layer));
+        others?;
+        self.work(connections, layer, &mut work)?;
+        layer.events.work = work;
+        Ok(())
+    }
+
+    fn all_but_work(&self, db: &Connection, layer: &mut Layer) -> Result<()> {
+        self.host_events(db, layer)?;
+        if self.reads_derived() {
+            layer.derived.segments.list = self.segments(db, layer)?;
+        }
+        layer.events.readings = self.readings(db, layer)?;
+        layer.events.counter_samples = self.counter_samples(db, layer)?;
+        layer.events.pools = self.pools(db, layer)?;
+        Ok(())
+    }
+
     /// A part that is written only where it has entries.
     fn list_if_any<T: DeserializeOwned>(&self, db: &Connection, name: &str) -> Result<Vec<T>> {
-        let is_there =
-            db.prepare("SELECT 1 FROM part WHERE layer = ?1 AND name = ?2")?.exists((self.id, name))?;
+        let is_there = db.prepare_cached(PART)?.exists((self.id, name))?;
         if is_there { part(db, self.id, name) } else { Ok(Vec::new()) }
     }
 

@@ -2,6 +2,7 @@
 
 use super::{Depth, LayerReader, part};
 use crate::model::*;
+use crate::store::format::StoredMessage;
 use crate::store::rows::{self, Cursor};
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::Connection;
@@ -17,13 +18,15 @@ impl LayerReader {
                 detail: row.maybe_string()?,
             })
         };
-        if self.depth != Depth::Outline || !self.counts.contains_key("outline") {
+        let outline: Vec<std::ops::Range<usize>> =
+            if self.depth == Depth::Outline { self.list_if_any(db, "outline")? } else { Vec::new() };
+        if outline.is_empty() {
             return self.all(db, "label", read);
         }
         let blank =
             Label { kind: RangeKind::Region, name: String::new(), shapes: None, types: None, detail: None };
         let mut labels = vec![blank; self.count("label")?];
-        for run in part::<Vec<std::ops::Range<usize>>>(db, self.id, "outline")? {
+        for run in outline {
             ensure!(run.start < run.end && run.end <= labels.len(), "its outline is wrong");
             let mut at = run.start;
             rows::scan(db, "label", self.id, run, &mut |row| {
@@ -60,13 +63,9 @@ impl LayerReader {
             Ok(Lane { pid: row.int()?, device: row.id(&layer.devices)?, stream: row.int()? })
         })?;
         layer.variants = self.all(db, "variant", |row| variant(row, layer))?;
-        if self.counts.contains_key("messages") {
-            for (variant, message, _) in
-                part::<Vec<(VariantId, Message, Option<f64>)>>(db, self.id, "messages")?
-            {
-                ensure!(layer.variants.has(variant), "a message refers to a row that is missing");
-                layer.variants[variant].message = Some(message.into());
-            }
+        for StoredMessage(variant, message, _) in self.list_if_any(db, "messages")? {
+            ensure!(layer.variants.has(variant), "a message refers to a row that is missing");
+            layer.variants[variant].message = Some(message);
         }
 
         let is_whole = |total: &Total| layer.variants.has(total.variant) && layer.devices.has(total.device);
@@ -98,7 +97,7 @@ fn variant(row: &mut Cursor, layer: &Layer) -> Result<Variant> {
         dynamic_shared_bytes: row.maybe_int()?,
     };
     let copy_kind = row.maybe_text()?;
-    let pageable = row.maybe_int::<u8>()?.map(|flag| flag != 0);
+    let pageable = row.maybe_flag()?;
     let bytes = row.maybe_int()?;
     let activity = match (kind, kernel, copy_kind) {
         ("kernel", Some(kernel), _) => Activity::Kernel { kernel, shape },
