@@ -4,10 +4,6 @@ use crate::common::{Sandbox, Trace, column, row};
 use serde_json::{Value, json};
 
 impl Trace {
-    fn frame(&mut self, name: &str, start: f64, duration: f64) -> &mut Self {
-        self.host("python_function", name, start, duration, json!({}))
-    }
-
     /// A module whose operator launches one kernel, and makes the backward node `sequence`.
     fn linear(&mut self, number: u32, start: f64, sequence: u32) -> &mut Self {
         let args = json!({"Sequence number": sequence, "Fwd thread id": 0});

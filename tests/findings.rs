@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 fn finds_only(trace: &Trace, code: &str, region: &str, saving_us: i64) -> Value {
     let findings = Sandbox::with(trace).json("suggest")["findings"].clone();
     assert_eq!(column(&findings, "code"), json!([code]), "{findings}");
-    assert_eq!(
-        (&findings[0]["region"], &findings[0]["saving_ns"]),
-        (&json!(region), &json!(saving_us * 1000))
-    );
+    assert_eq!(findings[0]["region"], region);
+    assert_eq!(findings[0]["saving_ns"], json!(saving_us * 1000));
     findings[0].clone()
 }
 
@@ -71,8 +69,7 @@ fn pageable_copies_are_priced_against_pinned_ones_and_own_their_staging_gaps() {
     let mut trace = Trace::new();
     trace.kernel("a", 0.0, 5.0, 5.0).copy("HtoD (Pinned -> Device)", 1_000_000, 6.0, 10.0, 20.0);
     trace.region("upload", 29.0, 600.0).copy("HtoD (Pageable -> Device)", 1_000_000, 30.0, 330.0, 100.0);
-    let call = trace.events.len() - 2;
-    trace.events[call]["dur"] = json!(400.0);
+    trace.with_call_of(400.0);
     finds_only(&trace, "pageable_copy", "upload", (100 - 20) + 300);
 }
 
@@ -89,10 +86,9 @@ fn a_grid_of_ten_blocks_wastes_nine_tenths_of_a_hundred_sms() {
     let findings = Sandbox::with(&trace).json("suggest")["findings"].clone();
     let grids: Vec<_> =
         findings.as_array().unwrap().iter().filter(|finding| finding["code"] == "underfilled_grid").collect();
-    assert_eq!(
-        (grids.len(), &grids[0]["kernel"], &grids[0]["saving_ns"]),
-        (1, &json!("narrow"), &json!(900_000))
-    );
+    assert_eq!(grids.len(), 1);
+    assert_eq!(grids[0]["kernel"], "narrow");
+    assert_eq!(grids[0]["saving_ns"], 900_000);
 }
 
 #[test]
@@ -192,15 +188,14 @@ fn a_region_that_does_not_exist_is_no_clean_bill() {
     let mut trace = Trace::new();
     spaced(trace.region("loop", 0.0, 1000.0), 41, 10.0, 2.0);
     let answer = Sandbox::with(&trace).json("suggest --region lop");
-    assert_eq!(
-        (&answer["findings"], column(&answer["warnings"], "code")),
-        (&json!([]), json!(["no_such_region"]))
-    );
+    assert_eq!(answer["findings"], json!([]));
+    assert_eq!(column(&answer["warnings"], "code"), json!(["no_such_region"]));
 }
 
 /// Steps of 1 ms that keep the GPU busy, with `pause_us(step)` of waiting in or after each.
 fn looping(steps: u32, is_inside: bool, pause_us: impl Fn(u32) -> f64) -> Trace {
-    let (mut trace, mut start) = (Trace::new(), 0.0);
+    let mut trace = Trace::new();
+    let mut start = 0.0;
     for step in 0..steps {
         let inside = if is_inside { pause_us(step) } else { 0.0 };
         trace.region("step", start, 1000.0 + inside).kernel(
@@ -232,7 +227,8 @@ fn slow_steady_growth_is_a_leak_and_a_pool_that_settles_is_not() {
 fn compiling_in_the_second_step_is_warm_up_and_a_stall_that_returns_is_not() {
     let once =
         Sandbox::with(&looping(20, true, |step| if step == 1 { 900_000.0 } else { 0.0 })).json("stats");
-    assert_eq!((&once["steps"]["steady"], &once["findings"]), (&json!(18), &json!([])));
+    assert_eq!(once["steps"]["steady"], 18);
+    assert_eq!(once["findings"], json!([]));
     finds_only(
         &looping(20, true, |step| if step % 5 == 1 { 49_999.0 } else { 0.0 }),
         "idle_gap",
@@ -243,7 +239,8 @@ fn compiling_in_the_second_step_is_warm_up_and_a_stall_that_returns_is_not() {
 
 #[test]
 fn pauses_that_end_with_an_upload_point_at_the_input() {
-    let (mut trace, mut start) = (Trace::new(), 0.0);
+    let mut trace = Trace::new();
+    let mut start = 0.0;
     for step in 0..21 {
         let pause = if step % 4 == 3 { 8000.0 } else { 0.0 };
         trace.region("step", start, 1000.0 + pause);

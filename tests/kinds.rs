@@ -162,9 +162,10 @@ fn generation_has_a_prefill_for_each_request_and_a_decode_for_each_further_token
     for is_marked in [false, true] {
         let mut program = Program::new();
         for prompt in [32, 32, 512, 4096] {
-            match is_marked {
-                true => _ = program.within("request", |program| program.generate(prompt, 10)),
-                false => program.generate(prompt, 10),
+            if is_marked {
+                program.within("request", |program| program.generate(prompt, 10));
+            } else {
+                program.generate(prompt, 10);
             }
         }
         let sandbox = program.sandbox();
@@ -255,7 +256,8 @@ fn host_time_before_the_first_kernel_of_the_only_step_is_its_idle_time() {
     });
     let sandbox = program.sandbox();
     let finding = &sandbox.json("suggest")["findings"][0];
-    assert_eq!((&finding["region"], &finding["saving_ns"]), (&json!("preprocess"), &json!(30_002_000)));
+    assert_eq!(finding["region"], "preprocess");
+    assert_eq!(finding["saving_ns"], 30_002_000);
     sandbox
         .ok("stats")
         .says("A step takes 30.4 ms. The GPU works for 340 us of it, and otherwise waits for the host.");
@@ -270,7 +272,8 @@ fn a_library_s_own_ranges_are_neither_phases_nor_steps() {
     }
     let sandbox = program.sandbox();
     let stats = sandbox.json("stats");
-    assert_eq!((&stats["phases"], &stats["steps"]["region"]), (&json!([]), &Value::Null));
+    assert_eq!(stats["phases"], json!([]));
+    assert_eq!(stats["steps"]["region"], Value::Null);
     assert_eq!(sandbox.json("regions")["regions"][0]["launches"], 150);
 }
 
@@ -317,10 +320,8 @@ fn a_summary_of_another_release_says_so_and_is_refused_where_its_steps_are_anoth
     summary["derived_version"] = 1.into();
     sandbox.write("old.gpu.json", summary.to_string());
     let diff = sandbox.json("diff old.gpu.json long.json");
-    assert_eq!(
-        (&diff["verdict"], &diff["warnings"][0]["code"]),
-        (&json!("unchanged"), &json!("other_version"))
-    );
+    assert_eq!(diff["verdict"], "unchanged");
+    assert_eq!(diff["warnings"][0]["code"], "other_version");
 
     // As if that release had taken each micro-batch for a step.
     for entry in summary["runs"][0][0]["kinds"][0]["processes"][0]["entries"].as_array_mut().unwrap() {

@@ -47,15 +47,11 @@ fn operators_are_ranked_by_gpu_time_and_by_excess_host_time() {
 fn trace_and_hotpath_descend_to_the_kernels() {
     let sandbox = model();
     let tree = &sandbox.json("trace linear")["tree"];
-    assert_eq!(
-        (column(tree, "name"), column(tree, "depth")),
-        (json!(["aten::linear", "aten::addmm", "gemm"]), json!([0, 1, 2]))
-    );
+    assert_eq!(column(tree, "name"), json!(["aten::linear", "aten::addmm", "gemm"]));
+    assert_eq!(column(tree, "depth"), json!([0, 1, 2]));
     let hot = sandbox.json("hotpath");
-    assert_eq!(
-        (&hot["path"], &hot["path_pct"]),
-        (&json!(["forward", "aten::linear", "aten::addmm", "gemm"]), &json!(62.5))
-    );
+    assert_eq!(hot["path"], json!(["forward", "aten::linear", "aten::addmm", "gemm"]));
+    assert_eq!(hot["path_pct"], 62.5);
 }
 
 #[test]
@@ -67,7 +63,8 @@ fn numbered_profiler_steps_are_one_branch_and_one_caller() {
     }
     sandbox.write("steps.json", trace.json());
     let hot = sandbox.json("hotpath -s steps.json");
-    assert_eq!((&hot["path"], &hot["path_ns"]), (&json!(["ProfilerStep", "gemm"]), &json!(80_000)));
+    assert_eq!(hot["path"], json!(["ProfilerStep", "gemm"]));
+    assert_eq!(hot["path_ns"], 80_000);
     assert_eq!(column(&sandbox.json("callers gemm -s steps.json")["callers"], "launches"), json!([2]));
 }
 
@@ -88,23 +85,30 @@ fn callers_and_source_name_the_ranges_and_the_line() {
     );
     assert_eq!(sandbox.json("source gemm")["callers"][0]["source_line"], "model.py(7): forward");
     let bare = Sandbox::with(Trace::new().kernel("gemm", 0.0, 5.0, 5.0)).json("source gemm");
-    assert_eq!(
-        (&bare["callers"][0]["launches"], &bare["warnings"][0]["code"]),
-        (&json!(1), &json!("partial_answer"))
-    );
+    assert_eq!(bare["callers"][0]["launches"], 1);
+    assert_eq!(bare["warnings"][0]["code"], "partial_answer");
 }
 
 #[test]
 fn inspect_launches_and_compare_describe_single_kernels() {
     let sandbox = model();
     let gemm = sandbox.json("inspect gemm");
-    assert_eq!((&gemm["share_pct"], &gemm["theoretical"]["occupancy_pct"]), (&json!(62.5), &json!(100.0)));
+    assert_eq!(gemm["share_pct"], 62.5);
+    assert_eq!(gemm["theoretical"]["occupancy_pct"], 100.0);
     assert_eq!(sandbox.json("launches clamp 1")["launches"][0]["queued_ns"], 64_000);
     assert_eq!(sandbox.json("compare gemm grad")["mean_ratio"], 2.0);
     assert_eq!(
         [sandbox.error("inspect g"), sandbox.error("inspect zzz")],
         ["ambiguous_name", "unknown_name"]
     );
+}
+
+#[test]
+fn an_unknown_name_lists_the_nearest_if_there_are_any() {
+    model().run("inspect gem_m").exits(2).says("The nearest are \"gemm\"");
+    let mut trace = Trace::new();
+    trace.frame("a.py(1): run", 0.0, 9.0).kernel("gemm", 1.0, 5.0, 5.0);
+    Sandbox::with(&trace).run("breakdown absent").exits(2).says("The session has none.");
 }
 
 #[test]
@@ -118,10 +122,8 @@ fn a_kernel_is_split_by_launch_shape_before_it_is_called_variable() {
     }
     let sandbox = Sandbox::with(&trace);
     let shapes = &sandbox.json("variance scan")["shapes"];
-    assert_eq!(
-        (column(shapes, "median_ns"), column(shapes, "cv_pct")),
-        (json!([100_000, 10_000]), json!([0.0, 0.0]))
-    );
+    assert_eq!(column(shapes, "median_ns"), json!([100_000, 10_000]));
+    assert_eq!(column(shapes, "cv_pct"), json!([0.0, 0.0]));
     sandbox.ok("variance scan").says("steady within each of its 2 shapes");
     assert_eq!(sandbox.json("outliers scan")["outliers"], json!([]));
 }
@@ -161,10 +163,9 @@ fn small_kernels_are_priced_by_the_gaps_after_them_and_form_chains() {
     assert_eq!(column(&sandbox.json("small")["kernels"], "idle_after_ns"), json!([8_000, 7_000, 6_000]));
     assert_eq!(sandbox.json("small --under 3us")["launches"], 1);
     let chain = &sandbox.json("fuse")["chains"][0];
-    assert_eq!(
-        (&chain["kernels"], &chain["saving_ns"], &chain["gaps_ns"]),
-        (&json!(["x", "y", "z"]), &json!(5_000), &json!(14_000))
-    );
+    assert_eq!(chain["kernels"], json!(["x", "y", "z"]));
+    assert_eq!(chain["saving_ns"], 5_000);
+    assert_eq!(chain["gaps_ns"], 14_000);
 }
 
 #[test]
@@ -172,10 +173,9 @@ fn occupancy_needs_no_counters() {
     let sandbox = model();
     // Eight blocks of eight warps fill an SM, and 1,000 blocks are 1.25 times the 800 that fit the card.
     let gemm = &sandbox.json("occupancy 1")["kernels"][0];
-    assert_eq!(
-        (&gemm["blocks_per_sm"], &gemm["waves"], &gemm["limiter"]),
-        (&json!(8), &json!(1.25), &json!("warps"))
-    );
+    assert_eq!(gemm["blocks_per_sm"], 8);
+    assert_eq!(gemm["waves"], 1.25);
+    assert_eq!(gemm["limiter"], "warps");
     sandbox.run("roofline").exits(2).says("collect --add --with ncu");
 }
 

@@ -18,7 +18,8 @@ fn pipeline() -> Sandbox {
 fn a_gap_is_where_no_stream_works_and_names_its_region_and_neighbours() {
     let answer = pipeline().json("gaps");
     let gap = &answer["gaps"][0];
-    assert_eq!((&answer["idle_ns"], &gap["duration_ns"]), (&json!(240_000), &json!(240_000)));
+    assert_eq!(answer["idle_ns"], 240_000);
+    assert_eq!(gap["duration_ns"], 240_000);
     assert_eq!(["region", "cause", "before", "after"].map(|key| &gap[key]), ["pause", "idle host", "b", "c"]);
 }
 
@@ -76,7 +77,8 @@ fn the_stream_graph_draws_copies_in_their_own_lane() {
 fn the_hotspot_is_the_first_window_with_the_most_busy_time() {
     let sandbox = pipeline();
     let hotspot = sandbox.json("hotspot 100");
-    assert_eq!((&hotspot["busy_ns"], &hotspot["start_ns"]), (&json!(50_000), &hotspot["origin_ns"]));
+    assert_eq!(hotspot["busy_ns"], 50_000);
+    assert_eq!(hotspot["start_ns"], hotspot["origin_ns"]);
     assert_eq!(column(&hotspot["work"], "total_ns"), json!([30_000, 20_000, 20_000]));
     assert_eq!(sandbox.error("hotspot 0"), "usage");
 }
@@ -87,11 +89,10 @@ fn the_critical_path_goes_through_the_sync_and_leaves_hidden_work_out() {
     // Back from c: its launch, the host to the sync, b, b's launch, and the host to the first call.
     let of = |kind| row(&answer["kinds"], "kind", kind)["total_ns"].clone();
     assert_eq!(["compute", "launch", "sync", "host"].map(of), [40_000, 8_000, 1_000, 266_000]);
-    assert_eq!((&answer["length_ns"], &answer["off_path_ns"]), (&json!(315_000), &json!(50_000)));
-    assert_eq!(
-        (&answer["path"][0]["region"], &answer["path"][0]["total_ns"]),
-        (&json!("pause"), &json!(228_000))
-    );
+    assert_eq!(answer["length_ns"], 315_000);
+    assert_eq!(answer["off_path_ns"], 50_000);
+    assert_eq!(answer["path"][0]["region"], "pause");
+    assert_eq!(answer["path"][0]["total_ns"], 228_000);
 }
 
 #[test]
@@ -115,10 +116,8 @@ fn a_slow_first_step_is_warm_up() {
     }
     let sandbox = Sandbox::with(&trace);
     let steps = &sandbox.json("steps 2")["steps"];
-    assert_eq!(
-        (column(steps, "steady"), column(steps, "gpu_ns")),
-        (json!([false, true]), json!([500_000, 52_000]))
-    );
+    assert_eq!(column(steps, "steady"), json!([false, true]));
+    assert_eq!(column(steps, "gpu_ns"), json!([500_000, 52_000]));
     let warmup = sandbox.json("warmup");
     assert_eq!(
         ["warm_up_steps", "excess_ns", "first_launch_excess_ns"].map(|key| &warmup[key]),
@@ -126,10 +125,9 @@ fn a_slow_first_step_is_warm_up() {
     );
     let route = &sandbox.json("transfers")["routes"][0];
     assert_eq!(["gb_s", "count_per_step", "bytes_per_step"].map(|key| &route[key]), [2.0, 1.0, 4000.0]);
-    assert_eq!(
-        (&route["kind"], &route["pageable"], &route["bytes"]),
-        (&json!("H2D"), &json!(true), &json!(20_000))
-    );
+    assert_eq!(route["kind"], "H2D");
+    assert_eq!(route["pageable"], true);
+    assert_eq!(route["bytes"], 20_000);
     assert_eq!(pipeline().error("steps"), "no_data");
 }
 
@@ -149,10 +147,8 @@ fn the_rank_with_the_shortest_collective_is_the_late_one() {
     }
     sandbox.ok("import 0.json 1.json");
     let answer = sandbox.json("ranks");
-    assert_eq!(
-        (column(&answer["ranks"], "wait_ns"), &answer["late"]["rank"]),
-        (json!([300_000, 0]), &json!(1))
-    );
+    assert_eq!(column(&answer["ranks"], "wait_ns"), json!([300_000, 0]));
+    assert_eq!(answer["late"]["rank"], 1);
     assert_eq!(["latency_ns", "wait_ns"].map(|key| &answer["collectives"][0][key]), [50_000, 300_000]);
     assert_eq!(sandbox.json("ranks --rank 0")["warnings"][0]["code"], "partial_answer");
     let straggler = sandbox.json("suggest");
@@ -178,10 +174,8 @@ fn memory_finds_the_peak_what_was_live_then_the_leak_and_the_churn() {
     let answer = sandbox.json("memory");
     assert_eq!(["peak_bytes", "leaked_bytes"].map(|key| &answer[key]), [6000, 1000]);
     assert_eq!(column(&answer["live_at_peak"], "region"), json!(["big", "keep"]));
-    assert_eq!(
-        (column(&answer["churn"], "blocks"), &answer["largest"][0]["lifetime_ns"]),
-        (json!([10]), &json!(4000))
-    );
+    assert_eq!(column(&answer["churn"], "blocks"), json!([10]));
+    assert_eq!(answer["largest"][0]["lifetime_ns"], 4000);
     assert_eq!(sandbox.json("memory --region loop")["peak_bytes"], 1064);
     assert_eq!(pipeline().error("memory"), "no_data");
 }
@@ -200,6 +194,7 @@ fn without_addresses_the_peak_is_known_and_leaks_are_not() {
     let mut trace = Trace::new();
     trace.kernel("a", 0.0, 5.0, 5.0).memory(1.0, 0, 300).memory(2.0, 0, 200).memory(3.0, 0, -300);
     let answer = Sandbox::with(&trace).json("memory");
-    assert_eq!((&answer["peak_bytes"], &answer["leaked_bytes"]), (&json!(500), &json!(null)));
+    assert_eq!(answer["peak_bytes"], 500);
+    assert_eq!(answer["leaked_bytes"], json!(null));
     assert_eq!(answer["warnings"][0]["code"], "partial_answer");
 }

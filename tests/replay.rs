@@ -85,8 +85,7 @@ fn a_kernel_beside_a_longer_one_wins_nothing_and_one_that_is_waited_for_does() {
 fn a_blocking_copy_waits_for_the_kernels_before_it() {
     let mut trace = Trace::new();
     trace.kernel("long", 0.0, 5.0, 1000.0).copy("DtoH (Device -> Pageable)", 4, 10.0, 1010.0, 2.0);
-    let call = trace.events.len() - 2;
-    trace.events[call]["dur"] = json!(1005.0);
+    trace.with_call_of(1005.0);
     trace.kernel("next", 1020.0, 1025.0, 100.0);
     assert_near_us(&Sandbox::with(&trace).json("what-if --faster long=2")["forecast_ns"], 500.0);
 }
@@ -101,7 +100,7 @@ fn a_wish_that_names_nothing_is_an_error() {
 #[test]
 fn a_wish_says_what_it_matched_and_takes_a_class_for_its_modules() {
     let sandbox = steps(1010.0, |trace, start| {
-        trace.host("python_function", "nn.Module: Linear_0", start + 0.5, 3.0, json!({}));
+        trace.frame("nn.Module: Linear_0", start + 0.5, 3.0);
         trace.op("aten::linear", start + 0.8, 1.5).kernel("gemm", start + 1.0, start + 5.0, 600.0);
         trace.kernel("bias", start + 2.4, start + 605.0, 300.0);
         trace.kernel("upsample_bilinear", start + 4.0, start + 905.0, 100.0);
@@ -300,8 +299,7 @@ fn the_recorder_s_toll_shortens_only_a_step_that_the_host_paces() {
 fn a_profiler_s_pause_inside_a_launch_call_delays_nothing() {
     let sandbox = steps(3120.0, |trace, start| {
         trace.kernel("work", start, start + 3005.0, 100.0);
-        let call = trace.events.len() - 2;
-        trace.events[call]["dur"] = json!(3002.0);
+        trace.with_call_of(3002.0);
         trace.host("overhead", "Activity Buffer Request", start + 1.0, 3000.0, json!({}));
         trace.call("cudaDeviceSynchronize", start + 3010.0, 100.0);
     });
@@ -379,16 +377,12 @@ fn without_a_pinned_copy_to_go_by_the_card_s_usual_rate_gives_the_forecast() {
     assert!(finding["evidence"].as_str().unwrap().contains("usually reach 40.0 GB/s"));
 }
 
-fn frame(trace: &mut Trace, name: &str, start: f64, duration: f64) {
-    trace.host("python_function", name, start, duration, json!({}));
-}
-
 /// Steps of 1 ms of GPU work, then 3 ms on a line of the host. `pauses` is SQL that selects a start, a duration, a kind
 /// and a reason from each such `stay`. Nothing waits for the last of the ten.
 fn pausing(pauses: &str) -> Sandbox {
     let sandbox = steps(4010.0, |trace, start| {
         trace.kernel("gemm", start, start + 5.0, 1000.0).call("cudaDeviceSynchronize", start + 2.0, 1005.0);
-        frame(trace, "train.py(7): step", start + 1008.0, 3000.0);
+        trace.frame("train.py(7): step", start + 1008.0, 3000.0);
     });
     let sql = format!(
         "CREATE TEMP VIEW stay AS SELECT host_range.* FROM host_range JOIN label ON label.id = label WHERE kind = 'frame';
@@ -446,8 +440,8 @@ fn a_checkpoint_s_copies_syncs_and_writing_are_one_finding() {
         trace.region("step", start, length).kernel("gemm", start, start + 5.0, 1000.0);
         trace.call("cudaDeviceSynchronize", start + 2.0, 1005.0);
         if length > 1010.0 {
-            frame(&mut trace, "train.py(9): save", start + 1008.0, 10_001.0);
-            frame(&mut trace, "torch/serialization.py(900): save", start + 1009.0, 9999.0);
+            trace.frame("train.py(9): save", start + 1008.0, 10_001.0);
+            trace.frame("torch/serialization.py(900): save", start + 1009.0, 9999.0);
             for tensor in 0..40 {
                 let call = start + 1010.0 + 250.0 * f64::from(tensor);
                 trace.copy("DtoH (Device -> Pageable)", 1 << 20, call, call + 5.0, 100.0);

@@ -77,7 +77,9 @@ fn what_repeats_but_holds_little_of_the_time_is_no_step() {
 fn loading_weights_is_no_loop_of_steps_and_does_not_hide_the_one_that_follows() {
     for is_annotated in [false, true] {
         let mut trace = rounds(10, |trace, start, _| {
-            is_annotated.then(|| trace.region("step", start, 90.0));
+            if is_annotated {
+                trace.region("step", start, 90.0);
+            }
         });
         for start in (1..=30).map(|tensor| -1000.0 * f64::from(tensor)) {
             trace.copy("HtoD (Pageable -> Device)", 1 << 22, start, start + 1.0, 900.0);
@@ -98,7 +100,8 @@ fn kernels_that_a_compiler_tries_out_do_not_hide_the_steps() {
         trace.region("gemm_fusion_dot.4", start, 10.0).kernel("candidate", start + 1.0, start + 2.0, 900.0);
     }
     let steps = steps(&trace, "");
-    assert_eq!((&steps["region"], &steps["count"]), (&json!("jit_step"), &json!(10)));
+    assert_eq!(steps["region"], "jit_step");
+    assert_eq!(steps["count"], 10);
 }
 
 /// The work of each phase, back to back: a kernel's name or "copy", how often, and how long each takes.

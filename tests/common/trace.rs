@@ -47,6 +47,10 @@ impl Trace {
         self.host("cpu_op", name, start, duration, json!({}))
     }
 
+    pub fn frame(&mut self, name: &str, start: f64, duration: f64) -> &mut Self {
+        self.host("python_function", name, start, duration, json!({}))
+    }
+
     /// A runtime call that launches nothing, such as `cudaDeviceSynchronize`.
     pub fn call(&mut self, name: &str, start: f64, duration: f64) -> &mut Self {
         self.host("cuda_runtime", name, start, duration, json!({}))
@@ -74,6 +78,13 @@ impl Trace {
     pub fn kernel(&mut self, name: &str, call: f64, start: f64, duration: f64) -> &mut Self {
         let args = json!({"grid": [self.blocks, 1, 1], "block": [256, 1, 1], "registers per thread": 32, "shared memory": 0});
         self.work(["kernel", name, "cudaLaunchKernel"], [call, start, duration], args)
+    }
+
+    /// Lets the call that launched the last work take this long.
+    pub fn with_call_of(&mut self, duration: f64) -> &mut Self {
+        let call = self.events.len() - 2;
+        self.events[call]["dur"] = json!(duration);
+        self
     }
 
     /// Adds arguments to the last event.

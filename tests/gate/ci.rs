@@ -5,8 +5,13 @@ use super::*;
 #[test]
 fn gate_toml_sets_thresholds_ignores_and_budgets() {
     // gemm_64 is 3% slower, which counts, and tiny 50%, which does not.
-    let sandbox =
-        sides(&usual(), &changed(|program| (program.kernels[0].2, program.kernels[5].2) = (515.0, 6.0)));
+    let sandbox = sides(
+        &usual(),
+        &changed(|program| {
+            program.kernels[0].us = 515.0;
+            program.kernels[5].us = 6.0;
+        }),
+    );
     let cases = [
         ("threshold = 5", "unchanged"),
         ("min_share = 2", "unchanged"),
@@ -43,10 +48,16 @@ fn gate_toml_sets_thresholds_ignores_and_budgets() {
 
 #[test]
 fn a_summary_baseline_gives_the_same_answer_and_refuses_filters_that_it_cannot_serve() {
-    let sandbox = sides(&usual(), &changed(|program| (program.kernels[0].2, program.syncs) = (515.0, 2)));
-    ["import base.json", "save main --summary", "import new.json"]
-        .iter()
-        .for_each(|words| drop(sandbox.ok(words)));
+    let sandbox = sides(
+        &usual(),
+        &changed(|program| {
+            program.kernels[0].us = 515.0;
+            program.syncs = 2;
+        }),
+    );
+    sandbox.ok("import base.json");
+    sandbox.ok("save main --summary");
+    sandbox.ok("import new.json");
     for flags in ["", "--focus gemm"] {
         let [mut full, mut summary] =
             ["previous", "main"].map(|base| diff_in(&sandbox, &format!("{base} {flags}"), "regressed"));
@@ -74,7 +85,7 @@ fn a_summary_baseline_gives_the_same_answer_and_refuses_filters_that_it_cannot_s
 fn markdown_and_junit_name_the_cause_and_keep_names_as_text() {
     let sandbox = sides(
         &usual(),
-        &changed(|program| program.kernels.push(("<b x=\"1\">|@all\u{1b}", "backward", 100.0))),
+        &changed(|program| program.kernels.push(kernel("<b x=\"1\">|@all\u{1b}", "backward", 100.0))),
     );
     let markdown = sandbox.run("regressions base.json new.json --format markdown").exits(1).stdout;
     assert!(
@@ -89,7 +100,8 @@ fn markdown_and_junit_name_the_cause_and_keep_names_as_text() {
         .exits(1)
         .says("tests=\"8\" failures=\"2\" errors=\"0\"")
         .stdout;
-    let (mut reader, mut elements) = (quick_xml::Reader::from_str(&junit), std::collections::BTreeSet::new());
+    let mut reader = quick_xml::Reader::from_str(&junit);
+    let mut elements = std::collections::BTreeSet::new();
     loop {
         match reader.read_event().unwrap() {
             quick_xml::events::Event::Start(tag) | quick_xml::events::Event::Empty(tag) => {
@@ -104,7 +116,8 @@ fn markdown_and_junit_name_the_cause_and_keep_names_as_text() {
 
 #[test]
 fn a_budget_on_nothing_fails_and_an_ignored_region_may_launch_more() {
-    let sandbox = sides(&usual(), &changed(|program| program.kernels.extend([("probe", "debug", 1.0); 5])));
+    let sandbox =
+        sides(&usual(), &changed(|program| program.kernels.extend([kernel("probe", "debug", 1.0); 5])));
     sandbox.write("store/gate.toml", "[[region]]\nname = 'debug'\nignore = true");
     diff_in(&sandbox, "base.json new.json", "unchanged");
     sandbox.write("store/gate.toml", "[[region]]\nname = 'absent'\nbudget = '1 s'");
@@ -114,21 +127,17 @@ fn a_budget_on_nothing_fails_and_an_ignored_region_may_launch_more() {
 #[test]
 fn a_stale_session_does_not_shadow_the_summary_of_its_name() {
     let sandbox = sides(&usual(), &usual());
-    [
-        "import base.json --save main",
-        "save main --summary",
-        "diff main",
-        "import new.json",
-        "save main --summary --force",
-    ]
-    .iter()
-    .for_each(|words| drop(sandbox.ok(words)));
+    sandbox.ok("import base.json --save main");
+    sandbox.ok("save main --summary");
+    sandbox.ok("diff main");
+    sandbox.ok("import new.json");
+    sandbox.ok("save main --summary --force");
     assert_eq!(sandbox.error("diff main"), "ambiguous_name");
 }
 
 #[test]
 fn a_summary_keeps_its_choice_of_steps_and_applies_it_to_the_other_side() {
-    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].2 = 515.0));
+    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].us = 515.0));
     sandbox.ok("save main -s base.json --summary --step step --skip 4");
     for flags in ["", "--step step --skip 4"] {
         let diff = diff_in(&sandbox, &format!("main new.json {flags}"), "regressed");
@@ -148,13 +157,13 @@ fn a_rule_for_a_renamed_region_makes_no_work_appear_and_one_for_a_new_region_hol
             row(&diff["warnings"], "code", warning);
         }
     };
-    check(changed(|program| program.kernels[0].1 = "evaluate"), "one_sided_rule");
-    check(changed(|program| program.kernels.push(("gemm_64", "evaluate", 500.0))), "outside_steps");
+    check(changed(|program| program.kernels[0].region = "evaluate"), "one_sided_rule");
+    check(changed(|program| program.kernels.push(kernel("gemm_64", "evaluate", 500.0))), "outside_steps");
 }
 
 #[test]
 fn an_ignored_kernel_fails_no_region_and_an_idle_ignore_is_a_warning() {
-    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].2 = 900.0));
+    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].us = 900.0));
     let rules = "ignore = ['nothing']\n[[kernel]]\nname = 'gemm'\nignore = true\n[[region]]\nname = 'forward'\nthreshold = 5";
     sandbox.write("gate.toml", rules);
     let diff = diff_in(&sandbox, "base.json new.json --config gate.toml", "unchanged");

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 fn with_summary() -> Sandbox {
-    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].2 = 560.0));
+    let sandbox = sides(&usual(), &changed(|program| program.kernels[0].us = 560.0));
     sandbox.ok("save main -s base.json --summary");
     sandbox
 }

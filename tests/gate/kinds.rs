@@ -20,10 +20,8 @@ fn each_kind_is_compared_with_its_own_whatever_the_traffic() {
     diff_of(&base, &serving(6, 2, 9000.0, 800.0), "", "unchanged");
     let slower = serving(6, 2, 9000.0, 900.0);
     let diff = diff_of(&base, &slower, "", "regressed");
-    assert_eq!(
-        (&diff["step_kind"], first_cause(&diff)),
-        (&json!("decode"), ("kernel", "gemm_narrow", 100_000))
-    );
+    assert_eq!(diff["step_kind"], "decode");
+    assert_eq!(first_cause(&diff), ("kernel", "gemm_narrow", 100_000));
     assert_eq!(column(&diff["kinds"], "name"), json!(["prefill", "decode"]));
     assert_eq!(column(&diff["kinds"], "verdict"), json!(["unchanged", "regressed"]));
     assert!(diff["message"].as_str().unwrap().starts_with("REGRESSED: GPU work per decode step rose 12%"));
@@ -97,7 +95,8 @@ const LONG: [u32; 8] = [850, 990, 760, 930, 1000, 651, 880, 975];
 #[test]
 fn longer_inputs_are_no_regression_and_hide_none() {
     let diff = diff_of(&sized(&SHORT, 1.0), &sized(&LONG, 1.0), "", "unchanged");
-    assert_eq!((&diff["gpu"]["delta_ns"], &diff["kinds"][0]["at_equal_size"]), (&json!(0), &json!(true)));
+    assert_eq!(diff["gpu"]["delta_ns"], 0);
+    assert_eq!(diff["kinds"][0]["at_equal_size"], true);
     assert_eq!(column(&diff["kernels"], "kernels"), json!([1, 1, 2]));
     let diff = diff_of(&sized(&LONG, 1.0), &sized(&SHORT, 1.2), "", "regressed");
     assert_eq!(first_cause(&diff).1, "flash_fwd_kernel");

@@ -18,10 +18,8 @@ use serde_json::{Value, json};
 #[derive(Clone)]
 struct Program {
     steps: u32,
-    /// Each with its region and its time.
-    kernels: Vec<(&'static str, &'static str, f64)>,
-    /// The route, the bytes and the time.
-    upload: (&'static str, u64, f64),
+    kernels: Vec<Kernel>,
+    upload: Upload,
     /// Further syncs, with 30 us of idle time after each.
     syncs: u32,
     host_us: f64,
@@ -30,18 +28,36 @@ struct Program {
     has_operators: bool,
 }
 
+#[derive(Clone, Copy)]
+struct Kernel {
+    name: &'static str,
+    region: &'static str,
+    us: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Upload {
+    route: &'static str,
+    bytes: u64,
+    us: f64,
+}
+
+fn kernel(name: &'static str, region: &'static str, us: f64) -> Kernel {
+    Kernel { name, region, us }
+}
+
 fn usual() -> Program {
     Program {
         steps: 10,
         kernels: vec![
-            ("gemm_64", "forward", 500.0),
-            ("mixed", "forward", 10.0),
-            ("mixed", "forward", 10.0),
-            ("mixed", "backward", 280.0),
-            ("norm", "backward", 146.0),
-            ("tiny", "backward", 4.0),
+            kernel("gemm_64", "forward", 500.0),
+            kernel("mixed", "forward", 10.0),
+            kernel("mixed", "forward", 10.0),
+            kernel("mixed", "backward", 280.0),
+            kernel("norm", "backward", 146.0),
+            kernel("tiny", "backward", 4.0),
         ],
-        upload: ("HtoD (Pinned -> Device)", 1 << 20, 50.0),
+        upload: Upload { route: "HtoD (Pinned -> Device)", bytes: 1 << 20, us: 50.0 },
         syncs: 0,
         host_us: 50.0,
         peak_mib: 100,
@@ -58,19 +74,21 @@ fn changed(change: impl FnOnce(&mut Program)) -> Program {
 
 impl Program {
     fn trace(&self) -> Trace {
-        let (mut trace, mut now) = (Trace::new(), 0.0);
+        let mut trace = Trace::new();
+        let mut now = 0.0;
         trace.gpu = self.gpu.to_owned();
         trace.memory(0.0, 1, self.peak_mib << 20);
         for step in 0..self.steps {
             let begin = now;
             now += self.host_us;
-            trace.copy(self.upload.0, self.upload.1, now, now + 2.0, self.upload.2);
-            let mut free = now + 2.0 + self.upload.2;
-            for (at, (name, region, us)) in self.kernels.iter().enumerate() {
+            trace.copy(self.upload.route, self.upload.bytes, now, now + 2.0, self.upload.us);
+            let mut free = now + 2.0 + self.upload.us;
+            for (at, Kernel { name, region, us }) in self.kernels.iter().enumerate() {
                 now += 3.0;
                 if (at as u32) < self.syncs {
                     trace.call("cudaStreamSynchronize", now, free - now + 1.0);
-                    (now, free) = (free + 28.0, free + 30.0);
+                    now = free + 28.0;
+                    free += 30.0;
                 }
                 let us = us * if step == 0 { 3.0 } else { 1.0 };
                 trace.region(region, now, 2.0).kernel(name, now, free, us);
@@ -79,11 +97,8 @@ impl Program {
                 }
                 free += us;
             }
-            trace.call("cudaDeviceSynchronize", now + 3.0, free - now - 2.0).region(
-                "step",
-                begin,
-                free + 2.0 - begin,
-            );
+            trace.call("cudaDeviceSynchronize", now + 3.0, free - now - 2.0);
+            trace.region("step", begin, free + 2.0 - begin);
             now = free + 2.0;
         }
         trace

@@ -40,7 +40,8 @@ fn a_change_names_its_module_and_its_line_where_the_line_now_stands() {
     );
     assert_eq!(column(&diff["lines"], "name"), json!(["model.py(22): head", "model.py(12): mlp"]));
     assert_eq!(column(&diff["lines"], "delta_ns"), json!([60_000, 0]));
-    assert_eq!((&diff["causes"][0]["module"], &diff["modules"][0]["name"]), (&json!("Head"), &json!("Head")));
+    assert_eq!(diff["causes"][0]["module"], "Head");
+    assert_eq!(diff["modules"][0]["name"], "Head");
 }
 
 #[test]
@@ -53,10 +54,12 @@ fn another_kernel_for_the_same_call_is_one_row_and_no_change() {
 fn a_new_sync_and_a_new_copy_name_their_line() {
     let syncing = model(5, [600.0, 300.0], "gemm_a", |script| _ = script.sync().pause(40.0));
     let cause = &diff_of(&usual_model(), &syncing, "", "regressed")["causes"][0];
-    assert_eq!((&cause["kind"], &cause["source_line"]), (&json!("sync"), &json!("model.py(35): log")));
+    assert_eq!(cause["kind"], "sync");
+    assert_eq!(cause["source_line"], "model.py(35): log");
     let copying = model(5, [600.0, 300.0], "gemm_a", |script| _ = script.download(1 << 20, 90.0));
     let cause = &diff_of(&usual_model(), &copying, "", "regressed")["causes"][0];
-    assert_eq!((&cause["kind"], &cause["source_line"]), (&json!("transfer"), &json!("model.py(35): log")));
+    assert_eq!(cause["kind"], "transfer");
+    assert_eq!(cause["source_line"], "model.py(35): log");
 }
 
 #[test]
@@ -81,7 +84,7 @@ fn the_one_rank_that_changed_is_named() {
     let sandbox = Sandbox::new();
     for (side, slow_us) in [("base", 500.0), ("new", 700.0)] {
         for rank in 0..3 {
-            let program = changed(|program| program.kernels[0].2 = if rank == 2 { slow_us } else { 500.0 });
+            let program = changed(|program| program.kernels[0].us = if rank == 2 { slow_us } else { 500.0 });
             sandbox.write(&format!("{side}/rank{rank}.json"), program.trace().json());
         }
     }

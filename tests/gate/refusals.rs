@@ -8,13 +8,18 @@ fn what_cannot_be_compared_is_refused_with_its_reason_unless_forced() {
     assert_eq!(reason(against_usual(|program| program.gpu = "Other GPU", "", "inconclusive")), "other_gpu");
     against_usual(|program| program.gpu = "Other GPU", "--force", "unchanged");
     assert_eq!(
-        reason(against_usual(|program| program.kernels = vec![("fft", "solve", 900.0)], "", "inconclusive")),
+        reason(against_usual(
+            |program| program.kernels = vec![kernel("fft", "solve", 900.0)],
+            "",
+            "inconclusive"
+        )),
         "other_program"
     );
 
     let five = |factor: f64| {
         changed(|program| {
-            program.kernels = ["a", "b", "c", "d", "e"].map(|name| (name, "forward", 200.0 * factor)).into()
+            program.kernels =
+                ["a", "b", "c", "d", "e"].map(|name| kernel(name, "forward", 200.0 * factor)).into()
         })
     };
     let sandbox = sides(&five(1.0), &five(1.04));
@@ -47,7 +52,7 @@ fn one_slow_rank_of_many_is_a_regression_and_a_missing_one_is_refused() {
     let sandbox = Sandbox::new();
     for (side, ranks, first_us) in [("base", 16, 500.0), ("new", 16, 560.0), ("fewer", 2, 500.0)] {
         for rank in 0..ranks {
-            let program = changed(|program| program.kernels[0].2 = if rank == 0 { first_us } else { 500.0 });
+            let program = changed(|program| program.kernels[0].us = if rank == 0 { first_us } else { 500.0 });
             sandbox.write(&format!("{side}/rank{rank}.json"), program.trace().json());
         }
     }
@@ -79,10 +84,8 @@ fn epochs(count: u32, step_name: &str, gemm_us: f64) -> Trace {
 #[test]
 fn epochs_are_never_compared_with_steps() {
     let same = diff_of(&epochs(1, "batch", 1000.0), &epochs(2, "batch", 1000.0), "", "unchanged");
-    assert_eq!(
-        (&same["new"]["steps"]["region"], &same["gpu"]["after_ns"]),
-        (&json!("batch"), &json!(1_000_000))
-    );
+    assert_eq!(same["new"]["steps"]["region"], "batch");
+    assert_eq!(same["gpu"]["after_ns"], 1_000_000);
     diff_of(&epochs(2, "batch", 1000.0), &epochs(1, "batch", 2000.0), "", "regressed");
 
     let sandbox = Sandbox::with(&epochs(1, "batch", 1000.0));

@@ -4,19 +4,17 @@ use super::*;
 
 #[test]
 fn one_kernel_slowed_by_three_percent_fails_and_is_named_with_its_region() {
-    let diff = against_usual(|program| program.kernels[0].2 = 515.0, "", "regressed");
-    assert_eq!(
-        (first_cause(&diff), &diff["causes"][0]["region"]),
-        (("kernel", "gemm_64", 15_000), &json!("forward"))
-    );
+    let diff = against_usual(|program| program.kernels[0].us = 515.0, "", "regressed");
+    assert_eq!(first_cause(&diff), ("kernel", "gemm_64", 15_000));
+    assert_eq!(diff["causes"][0]["region"], "forward");
     assert_eq!(
         diff["message"],
         "REGRESSED: GPU work per step rose 1.5%, from 1.00 ms to 1.01 ms. The largest change is gemm_64 (+15.0 us) in forward."
     );
-    against_usual(|program| program.kernels[0].2 = 515.0, "--threshold 5", "unchanged");
-    against_usual(|program| program.kernels[0].2 = 515.0, "--ignore gemm", "unchanged");
-    against_usual(|program| program.kernels[0].2 = 515.0, "--region backward", "unchanged");
-    against_usual(|program| program.kernels[0].2 = 485.0, "", "improved");
+    against_usual(|program| program.kernels[0].us = 515.0, "--threshold 5", "unchanged");
+    against_usual(|program| program.kernels[0].us = 515.0, "--ignore gemm", "unchanged");
+    against_usual(|program| program.kernels[0].us = 515.0, "--region backward", "unchanged");
+    against_usual(|program| program.kernels[0].us = 485.0, "", "improved");
 }
 
 #[test]
@@ -24,16 +22,18 @@ fn run_length_the_host_s_pace_copy_speed_and_a_tiny_kernel_raise_no_alarm() {
     let change = |program: &mut Program| {
         program.steps = 37;
         program.host_us = 90.0;
-        program.upload.2 = 90.0;
-        program.kernels[5].2 = 8.0;
+        program.upload.us = 90.0;
+        program.kernels[5].us = 8.0;
     };
     let diff = against_usual(change, "", "unchanged");
-    assert_eq!((&diff["causes"], &diff["step"]["delta_ns"]), (&json!([]), &json!(84_000)));
+    assert_eq!(diff["causes"], json!([]));
+    assert_eq!(diff["step"]["delta_ns"], 84_000);
 }
 
 #[test]
 fn one_preempted_launch_raises_no_alarm() {
-    let (sandbox, mut trace) = (sides(&usual(), &usual()), usual().trace());
+    let sandbox = sides(&usual(), &usual());
+    let mut trace = usual().trace();
     trace.events.iter_mut().filter(|event| event["name"] == "norm").nth(5).unwrap()["dur"] = json!(900.0);
     sandbox.write("new.json", trace.json());
     diff_in(&sandbox, "base.json new.json", "unchanged");
@@ -42,7 +42,7 @@ fn one_preempted_launch_raises_no_alarm() {
 #[test]
 fn a_change_in_one_problem_size_is_not_hidden_by_the_others() {
     assert_eq!(
-        first_cause(&against_usual(|program| program.kernels[3].2 = 308.0, "", "regressed")),
+        first_cause(&against_usual(|program| program.kernels[3].us = 308.0, "", "regressed")),
         ("kernel", "mixed", 28_000)
     );
 }
@@ -50,7 +50,7 @@ fn a_change_in_one_problem_size_is_not_hidden_by_the_others() {
 #[test]
 fn the_verdict_is_the_net_and_the_rows_add_up_with_new_and_vanished_kernels() {
     let swap = |us: f64| {
-        move |program: &mut Program| drop(program.kernels.splice(4..5, [("part", "backward", us); 2]))
+        move |program: &mut Program| drop(program.kernels.splice(4..5, [kernel("part", "backward", us); 2]))
     };
     against_usual(swap(73.0), "", "unchanged");
     let diff = against_usual(swap(100.0), "", "regressed");
@@ -59,10 +59,9 @@ fn the_verdict_is_the_net_and_the_rows_add_up_with_new_and_vanished_kernels() {
         json!(["part", "norm", "3 other kernels", "other copies and memsets", "other idle time (host)"])
     );
     assert_eq!(column(&diff["causes"], "delta_ns"), json!([200_000, -146_000, 0, 0, 0]));
-    assert_eq!(
-        (&diff["gpu"]["delta_ns"], &diff["causes"][0]["fate"], &diff["causes"][1]["fate"]),
-        (&json!(54_000), &json!("new"), &json!("gone"))
-    );
+    assert_eq!(diff["gpu"]["delta_ns"], 54_000);
+    assert_eq!(diff["causes"][0]["fate"], "new");
+    assert_eq!(diff["causes"][1]["fate"], "gone");
 }
 
 #[test]
@@ -71,12 +70,13 @@ fn many_small_moves_count_as_a_whole() {
         changed(|program| {
             let name = |at: usize| &*format!("k{at}").leak();
             program.kernels = (0..100)
-                .map(|at| (name(at), "forward", 10.0 * if at % 2 == 0 { factor } else { 1.0 }))
+                .map(|at| kernel(name(at), "forward", 10.0 * if at % 2 == 0 { factor } else { 1.0 }))
                 .collect();
         })
     };
     let diff = diff_in(&sides(&many(1.0), &many(1.1)), "base.json new.json", "regressed");
-    assert_eq!((first_cause(&diff).2, &diff["gpu"]["delta_ns"]), (1000, &json!(50_000)));
+    assert_eq!(first_cause(&diff).2, 1000);
+    assert_eq!(diff["gpu"]["delta_ns"], 50_000);
 }
 
 #[test]
@@ -84,23 +84,30 @@ fn a_renamed_kernel_reads_as_one_change_by_position_or_by_operator() {
     for has_operators in [false, true] {
         let base = Program { has_operators, ..usual() };
         let mut new = base.clone();
-        new.kernels[0] = ("nvjet_128", "forward", 560.0);
+        new.kernels[0] = kernel("nvjet_128", "forward", 560.0);
         let diff = diff_in(&sides(&base, &new), "base.json new.json", "regressed");
-        assert_eq!(
-            (first_cause(&diff), &diff["causes"][0]["renamed_from"]),
-            (("kernel", "nvjet_128", 60_000), &json!("gemm_64"))
-        );
+        assert_eq!(first_cause(&diff), ("kernel", "nvjet_128", 60_000));
+        assert_eq!(diff["causes"][0]["renamed_from"], "gemm_64");
         assert!(!has_operators || row(&diff["ops"], "name", "op0")["delta_ns"] == 60_000);
     }
 }
 
 #[test]
 fn copy_time_counts_when_the_bytes_or_the_pinning_changed() {
-    let diff =
-        against_usual(|program| (program.upload.1, program.upload.2) = (2 << 20, 100.0), "", "regressed");
+    let diff = against_usual(
+        |program| {
+            program.upload.bytes = 2 << 20;
+            program.upload.us = 100.0;
+        },
+        "",
+        "regressed",
+    );
     assert_eq!(first_cause(&diff), ("transfer", "memcpy H2D pinned", 50_000));
     let diff = against_usual(
-        |program| (program.upload.0, program.upload.2) = ("HtoD (Pageable -> Device)", 200.0),
+        |program| {
+            program.upload.route = "HtoD (Pageable -> Device)";
+            program.upload.us = 200.0;
+        },
         "",
         "regressed",
     );
@@ -120,7 +127,14 @@ fn more_syncs_with_more_idle_time_and_more_peak_memory_are_regressions() {
 
 #[test]
 fn host_time_is_not_compared_where_only_one_side_recorded_operators() {
-    let diff = against_usual(|program| (program.has_operators, program.syncs) = (true, 3), "", "unchanged");
+    let diff = against_usual(
+        |program| {
+            program.has_operators = true;
+            program.syncs = 3;
+        },
+        "",
+        "unchanged",
+    );
     assert_eq!(column(&diff["warnings"], "code"), json!(["host_not_compared"]));
 }
 
@@ -140,15 +154,13 @@ fn repeated(values: [[f64; 3]; 2], set: fn(&mut Program, f64)) -> Sandbox {
 fn repeats_give_intervals_confirm_step_time_and_excuse_a_noisy_kernel() {
     let host: fn(&mut Program, f64) = |program, us| program.host_us = us;
     let diff = diff_in(&repeated([[499.0, 500.0, 501.0], [799.0, 800.0, 801.0]], host), "a b", "regressed");
-    assert_eq!(
-        (first_cause(&diff), &diff["step"]["interval_ns"]),
-        (("idle", "other idle time (host)", 300_000), &json!([296_487, 303_513]))
-    );
+    assert_eq!(first_cause(&diff), ("idle", "other idle time (host)", 300_000));
+    assert_eq!(diff["step"]["interval_ns"], json!([296_487, 303_513]));
     assert_eq!(diff["message"], "REGRESSED: the time per step rose 20%, from 1.50 ms to 1.80 ms.");
     diff_in(&repeated([[499.0, 500.0, 501.0], [600.0, 610.0, 1500.0]], host), "a b", "regressed");
     diff_in(&repeated([[500.0, 850.0, 650.0], [900.0, 1350.0, 860.0]], host), "a b", "unchanged");
     diff_in(
-        &repeated([[480.0, 500.0, 520.0], [490.0, 515.0, 540.0]], |program, us| program.kernels[0].2 = us),
+        &repeated([[480.0, 500.0, 520.0], [490.0, 515.0, 540.0]], |program, us| program.kernels[0].us = us),
         "a b",
         "unchanged",
     );
@@ -194,8 +206,8 @@ fn a_change_outside_the_steps_is_a_warning_and_a_filter_can_judge_it() {
 fn more_collectives_are_not_excused_by_slightly_faster_kernels() {
     let with = |gemm_us: f64, collectives: usize| {
         changed(|program| {
-            program.kernels[0].2 = gemm_us;
-            program.kernels.extend(vec![("ncclKernel_AllReduce", "backward", 300.0); collectives]);
+            program.kernels[0].us = gemm_us;
+            program.kernels.extend(vec![kernel("ncclKernel_AllReduce", "backward", 300.0); collectives]);
         })
     };
     diff_in(&sides(&with(500.0, 1), &with(470.0, 3)), "base.json new.json", "regressed");
@@ -218,10 +230,8 @@ fn one_pass(region: Option<&str>, layers: u32) -> Trace {
 fn more_layers_in_a_lone_step_are_a_regression_and_without_a_region_a_warning() {
     for name in ["step", "ProfilerStep#6"] {
         let diff = diff_of(&one_pass(Some(name), 12), &one_pass(Some(name), 24), "", "regressed");
-        assert_eq!(
-            (&diff["gpu"]["delta_ns"], &diff["base"]["steps"]["count"]),
-            (&json!(1_200_000), &json!(1))
-        );
+        assert_eq!(diff["gpu"]["delta_ns"], 1_200_000);
+        assert_eq!(diff["base"]["steps"]["count"], 1);
     }
     let diff = diff_of(&one_pass(None, 12), &one_pass(None, 24), "", "unchanged");
     assert_eq!(column(&diff["warnings"], "code"), json!(["inferred_steps"]));
@@ -229,7 +239,7 @@ fn more_layers_in_a_lone_step_are_a_regression_and_without_a_region_a_warning() 
 
 #[test]
 fn a_much_slower_copy_and_lost_overlap_are_not_judged_but_are_told() {
-    let diff = against_usual(|program| program.upload.2 = 250.0, "", "unchanged");
+    let diff = against_usual(|program| program.upload.us = 250.0, "", "unchanged");
     assert_eq!(column(&diff["warnings"], "code"), json!(["not_judged"]));
 
     let second_at = |offset: f64| {
@@ -291,13 +301,15 @@ fn an_evaluation_with_the_training_s_kernels_compares_at_any_length_and_hides_no
 fn processes(kernel: fn(u32) -> (&'static str, f64)) -> Trace {
     let mut all = Trace::new();
     for process in 0..4 {
-        let (known, (name, us)) = (all.events.len(), kernel(process));
+        let known = all.events.len();
+        let (name, us) = kernel(process);
         all.device = process;
         for start in (0..10).map(|step| 2000.0 * f64::from(step)) {
             all.region("step", start, 2000.0).kernel(name, start + 1.0, start + 2.0, us);
         }
         for event in all.events[known..].iter_mut().filter(|event| event["cat"] != "kernel") {
-            (event["pid"], event["tid"]) = ((200 + process).into(), (200 + process).into());
+            event["pid"] = (200 + process).into();
+            event["tid"] = (200 + process).into();
         }
     }
     all
@@ -317,7 +329,11 @@ fn a_kernel_of_a_later_rank_alone_is_compared_per_step() {
     let sandbox = Sandbox::new();
     for steps in [10, 15] {
         for (rank, name) in [(0, "embed"), (1, "head")] {
-            let mut trace = changed(|program| (program.steps, program.kernels[0].0) = (steps, name)).trace();
+            let mut trace = changed(|program| {
+                program.steps = steps;
+                program.kernels[0].name = name;
+            })
+            .trace();
             trace.rank = Some(rank);
             sandbox.write(&format!("{rank}.json"), trace.json());
         }
