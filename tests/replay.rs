@@ -474,6 +474,21 @@ fn the_launch_bound_regions_of_a_step_are_one_finding() {
 }
 
 #[test]
+fn under_a_filter_a_forecast_is_a_share_of_the_selected_time() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("examples/traces/clinic.sqlite.gz").copy("examples/traces/train-hidden-sync.sqlite.gz");
+    for (trace, region) in [("clinic", "tiny_launches"), ("train-hidden-sync", "optimizer")] {
+        let answer = sandbox.json(&format!("suggest -s {trace}.sqlite.gz --region {region}"));
+        let finding = &answer["findings"][0];
+        let judged_us = answer["judged_ns"].as_f64().unwrap() / 1e3;
+        assert_near_us(
+            &finding["forecast_ns"],
+            finding["forecast_pct"].as_f64().unwrap() / 100.0 * judged_us,
+        );
+    }
+}
+
+#[test]
 fn what_runs_in_graphs_is_not_told_to_use_one() {
     let sandbox = steps(2000.0, |trace, start| {
         for graph in 0..25 {

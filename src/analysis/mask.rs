@@ -123,6 +123,13 @@ impl Mask {
         Self { contexts, ..self.clone() }
     }
 
+    /// Whether it leaves out some of the work of the steps that it selects.
+    pub fn is_partial(&self) -> bool {
+        [self.variants.rows(), self.contexts.rows(), self.devices.rows()]
+            .iter()
+            .any(|all| all.contains(&false))
+    }
+
     /// Whether it selects by steps at all.
     #[inline]
     pub fn selects_steps(&self) -> bool {

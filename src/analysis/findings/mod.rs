@@ -73,10 +73,12 @@ pub fn ranked(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
 }
 
-/// What a forecast is a share of: a mean step, or the run after its start-up. Like the forecast it is the time of a
-/// process, which is longer than that of its mean GPU where its GPUs take turns. `bare_ns` is the unedited replay's.
-fn process_ns(judged: &Judged, replay: &Replay, bare_ns: Ns) -> Ns {
-    if !judged.per_step {
+/// What a forecast is a share of: the selected part of a mean step, or of the run after its start-up. Like the forecast
+/// it is a process's time, which is longer than its mean GPU's where they take turns. `bare_ns` is the unedited replay's.
+fn whole_ns(mask: &Mask, judged: &Judged, replay: &Replay, bare_ns: Ns) -> Ns {
+    if mask.is_partial() {
+        judged.total_ns()
+    } else if !judged.per_step {
         // The replay of a long run has only its beginning.
         (bare_ns - judged.start_up_ns).max(judged.total_ns())
     } else if replay.is_whole() {
@@ -86,31 +88,36 @@ fn process_ns(judged: &Judged, replay: &Replay, bare_ns: Ns) -> Ns {
     }
 }
 
-fn forecast(case: &Case, replay: &Replay, proposals: &mut [Proposal]) {
+fn forecast(mask: &Mask, judged: &Judged, replay: &Replay, proposals: &mut [Proposal]) {
     let bare_ns = replay.run(&Edit::default(), Without::Recording);
-    let process_ns = process_ns(case.judged, replay, bare_ns);
-    // A saving is a share of the time as it was recorded.
-    let recorded_ns = process_ns.max(case.judged.total_ns());
+    let whole_ns = whole_ns(mask, judged, replay, bare_ns);
     for Proposal { finding, edit } in proposals.iter_mut().take(MOST_FORECASTS) {
         let Some(forecast_ns) = edit.as_ref().and_then(|edit| replay.win(edit, bare_ns)) else { continue };
-
+        // A fix to a selected part can win time beyond it.
+        let whole_ns = whole_ns.max(forecast_ns);
         finding.forecast_ns = Some(forecast_ns);
-        finding.forecast_pct = Some(units::share(forecast_ns, process_ns));
-        // A fix can also win time that its rule does not see, as when fewer launches relieve the host.
+        finding.forecast_pct = Some(units::share(forecast_ns, whole_ns));
+        // It can also win time that its rule does not see, as when fewer launches relieve the host.
         if forecast_ns > finding.saving_ns {
+            let recorded_ns = whole_ns.max(judged.total_ns());
             finding.saving_ns = forecast_ns;
             finding.share_pct = finding.share_pct.max(units::share(forecast_ns, recorded_ns));
         }
     }
 }
 
-fn with_forecasts(case: &Case, replay: Option<&Replay>, mut proposals: Vec<Proposal>) -> Vec<Finding> {
+fn with_forecasts(
+    mask: &Mask,
+    judged: &Judged,
+    replay: Option<&Replay>,
+    mut proposals: Vec<Proposal>,
+) -> Vec<Finding> {
     proposals.retain(|proposal| matters(&proposal.finding));
     proposals.sort_by_key(|proposal| Reverse(proposal.finding.saving_ns));
     if proposals.iter().any(|proposal| proposal.edit.is_some())
         && let Some(replay) = replay
     {
-        forecast(case, replay, &mut proposals);
+        forecast(mask, judged, replay, &mut proposals);
     }
     proposals.into_iter().map(|proposal| proposal.finding).collect()
 }
@@ -123,7 +130,7 @@ pub fn from_counters(
     counters: &Table<KernelId, Option<Counters>>,
 ) -> Vec<Finding> {
     let case = Case { layer, mask, judged, patterns: &Patterns::default(), loop_idle_ns: 0 };
-    with_forecasts(&case, Replay::sample(layer, mask).as_ref(), counters::proposals(&case, counters))
+    with_forecasts(mask, judged, Replay::sample(layer, mask).as_ref(), counters::proposals(&case, counters))
 }
 
 fn about_idle_time(case: &Case, idle: Idle) -> Vec<Proposal> {
@@ -180,5 +187,5 @@ pub(super) fn from_timeline(
     let (of_work, mut proposals) = beside(|| about_work(&case), || about_idle_time(&case, idle));
     proposals.extend(checkpoint);
     proposals.extend(of_work);
-    ranked(with_forecasts(&case, replay, proposals))
+    ranked(with_forecasts(mask, judged, replay, proposals))
 }

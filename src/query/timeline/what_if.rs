@@ -65,7 +65,7 @@ pub struct Matched {
     pub names: BTreeSet<String>,
 }
 
-/// The work that has `text` in its name or, if none has, in its region, operator, module or line.
+/// The work that has a text in its name or else in its region, operator, module or line. A module's class comes first.
 struct Named {
     mask: Mask,
     matched: Matched,
