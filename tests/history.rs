@@ -102,6 +102,35 @@ fn a_session_records_whether_the_tree_was_dirty() {
 }
 
 #[test]
+fn an_imported_session_keeps_its_own_commit_or_its_lack_of_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("trace.json", steps(8, 400.0));
+    sandbox.ok("import trace.json --save outside");
+    git(&sandbox, &["init", "-q"]);
+    git(&sandbox, &["commit", "-q", "--allow-empty", "-m", "Theirs"]);
+    sandbox.ok("import trace.json --save theirs");
+    git(&sandbox, &["commit", "-q", "--allow-empty", "-m", "Ours"]);
+    sandbox.copy("tests/data/formats/gdbg-0.6.gpu.db");
+    let subject = |words: &str| sandbox.json(&format!("import {words}"))["meta"]["git_subject"].clone();
+    assert_eq!(subject("trace.json"), "Ours");
+    assert_eq!(subject("store/theirs.gpu.db"), "Theirs");
+    assert_eq!(subject("gdbg-0.6.gpu.db"), Value::Null);
+    assert_eq!(subject("store/outside.gpu.db"), Value::Null);
+    assert_eq!(subject("--add --runs trace.json"), Value::Null);
+}
+
+#[test]
+fn a_change_in_a_series_beyond_the_limit_is_still_the_answer() {
+    let sandbox = Sandbox::new();
+    for (host, commit, gemm_us) in [("a", 1, 400.0), ("a", 2, 400.0), ("b", 1, 400.0), ("b", 2, 500.0)] {
+        let meta = json!({"host": host, "git_commit": format!("c{commit}"), "git_commit_time": commit.to_string()});
+        summary(&sandbox, &format!("{host}{commit}"), steps(8, gemm_us), meta);
+    }
+    sandbox.ok("history runs --limit 1").says("rose 20% at c2, from 500 us to 600 us, on b.").says("+100 us gemm b");
+    assert_eq!(column(&sandbox.json("history runs --limit 1")["series"], "name"), json!(["a"]));
+}
+
+#[test]
 fn points_go_by_the_time_of_the_commit_and_take_the_median_of_its_runs() {
     let sandbox = Sandbox::new();
     for (at, (commit, gemm_us)) in [(2, 400.0), (2, 900.0), (1, 100.0), (2, 410.0)].into_iter().enumerate() {

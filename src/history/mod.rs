@@ -18,10 +18,11 @@ use crate::model::{Diagnostic, Warning};
 use crate::query::Listing;
 use crate::store::Catalogue;
 use anyhow::Result;
-use kernels::{KernelName, Kernels, Metric};
+use kernels::{KernelName, Kernels};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use trend::Gauge;
 
 #[derive(Default)]
 pub struct Request {
@@ -54,6 +55,9 @@ pub struct History {
     pub machines: Vec<Machine>,
     /// Oldest first. Other parts refer to a run by its place here.
     pub runs: Vec<Run>,
+    /// Those that the limit cut off.
+    #[serde(skip)]
+    later_series: Vec<Series>,
     #[serde(skip)]
     kernels: Kernels,
     #[serde(skip)]
@@ -140,44 +144,50 @@ pub fn history(catalogue: &Catalogue, request: &Request, warnings: &mut Vec<Warn
     }
     let places =
         if request.places.is_empty() { std::slice::from_ref(&catalogue.folder) } else { &request.places };
-    let mut history = History {
+    let gauge = Gauge { metric, kernels: &kernels, threshold_pct: request.threshold_pct };
+    let mut series = trend::trends(&runs, &request.series, &gauge);
+    let later_series = series.split_off(series.len().min(request.limit.unwrap_or(usize::MAX)));
+    Ok(History {
         places: places.iter().map(|place| place.display().to_string()).collect(),
         found,
         kernel: metric.map(|kernel| kernels.name(kernel).clone()),
         threshold_pct: request.threshold_pct,
-        series: Listing::new([], None),
+        series: Listing { rows: series, more: later_series.len() },
         leaderboard: board::board(&runs, &request.layout, request.limit, warnings),
         machines,
         runs,
+        later_series,
         kernels,
         series_keys: request.series.clone(),
         limit: request.limit,
-    };
-    history.series = Listing::new(history.trends(metric), request.limit);
-    Ok(history)
+    })
+}
+
+/// The series of one kernel, or of all GPU work.
+#[derive(Serialize)]
+pub struct Trends<'a> {
+    kernel: Option<&'a KernelName>,
+    series: Vec<Series>,
 }
 
 impl History {
-    fn trends(&self, metric: Metric) -> Vec<Series> {
-        trend::trends(
-            &self.runs,
-            &self.series_keys,
-            &trend::Gauge { metric, kernels: &self.kernels, threshold_pct: self.threshold_pct },
-        )
+    /// Whatever the limit, which must not hide a change.
+    pub fn all_series(&self) -> impl Iterator<Item = &Series> {
+        self.series.iter().chain(&self.later_series)
     }
 
-    /// The trends of all GPU work, and of each of the `most` kernels that take the most time.
-    pub fn other_trends(&self, most: usize) -> Vec<(Option<&KernelName>, Vec<Series>)> {
-        let metrics = std::iter::once(None).chain(
-            self.kernels
-                .largest(self.runs.iter().flat_map(|run| &run.kernels).map(|(id, ns)| (*id, *ns)), most)
-                .into_iter()
-                .map(Some),
-        );
-        let named = metrics.map(|metric| (metric.map(|kernel| self.kernels.name(kernel)), metric));
-        named
-            .filter(|(name, _)| *name != self.kernel.as_ref())
-            .map(|(name, metric)| (name, self.trends(metric)))
-            .collect()
+    /// Those of all GPU work and of the `most` largest kernels, but for the one that was asked for.
+    pub fn other_trends(&self, most: usize) -> Vec<Trends<'_>> {
+        let times = self.runs.iter().flat_map(|run| &run.kernels).map(|(id, ns)| (*id, *ns));
+        let largest = self.kernels.largest(times, most);
+        let mut others = Vec::new();
+        for metric in std::iter::once(None).chain(largest.into_iter().map(Some)) {
+            let kernel = metric.map(|id| self.kernels.name(id));
+            if kernel != self.kernel.as_ref() {
+                let gauge = Gauge { metric, kernels: &self.kernels, threshold_pct: self.threshold_pct };
+                others.push(Trends { kernel, series: trend::trends(&self.runs, &self.series_keys, &gauge) });
+            }
+        }
+        others
     }
 }

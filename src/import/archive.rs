@@ -126,6 +126,11 @@ impl Archive {
         Ok(bytes)
     }
 
+    /// An empty file stands in its place, and is reported as skipped.
+    fn add_link(&mut self, name: &[u8], age: u32) -> Result<()> {
+        self.add(name, age, &mut io::empty()).map(drop)
+    }
+
     fn unpack_tar(&mut self, mut input: Input) -> Result<()> {
         let bytes_left = Cell::new(limits::NAME_BYTES);
         let mut tar = tar::Archive::new(Rationed { input: &mut input, bytes_left: &bytes_left });
@@ -146,8 +151,7 @@ impl Archive {
                     bail!("the archive ends inside {}", inner_path(&name).display());
                 }
             } else if kind.is_symlink() || kind.is_hard_link() {
-                // An empty file in its place is reported as skipped.
-                self.add(&name, age, &mut io::empty())?;
+                self.add_link(&name, age)?;
             }
             bytes_left.set(limits::NAME_BYTES);
         }
@@ -176,8 +180,9 @@ impl Archive {
             let name = member.name_raw().to_owned();
             let time = member.last_modified().unwrap_or_default();
             let age = u32::from(time.datepart()) << 16 | u32::from(time.timepart());
-            if !member.is_dir() {
-                self.add(&name, age, &mut self.expansion.limit(&mut member))?;
+            if member.is_symlink() {
+ self.add_link(&name, age)?;
+ } else if !member.is_dir() { self.add(&name, age, &mut self.expansion.limit(&mut member))?;
             }
         }
         Ok(())

@@ -42,6 +42,7 @@ const WHAT_IS_READ: &str = "The formats are Nsight Systems, Nsight Compute, rocp
 pub struct Trace {
     pub layers: Vec<Layer>,
     pub failures: Vec<Failure>,
+    /// Only a session has any.
     pub meta: Vec<(String, String)>,
 }
 

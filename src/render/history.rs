@@ -56,13 +56,13 @@ impl History {
 
     /// The newest rise that still stands, else the newest fall, else why there is neither.
     pub fn answer(&self) -> (Tone, String) {
-        let changes = self.series.iter().filter_map(|series| Some((series, last_change(series)?)));
+        let changes = self.all_series().filter_map(|series| Some((series, last_change(series)?)));
         let weight = |(series, change): &(&Series, &Change)| {
             (change.after_ns > change.before_ns, series.points[change.point].runs[0])
         };
         let Some((series, change)) = changes.max_by_key(weight) else {
             let subject = self.subject(self.has_steps());
-            let text = match self.series.iter().map(|series| series.points.len()).max() {
+            let text = match self.all_series().map(|series| series.points.len()).max() {
                 _ if self.found == 0 => format!("No sessions in {} yet.", self.places.join(", ")),
                 _ if self.runs.is_empty() => {
                     format!("The filters leave none of the {}.", counted(self.found as u64, "run"))
@@ -77,7 +77,7 @@ impl History {
             if change.after_ns > change.before_ns { (Tone::Bad, "rose") } else { (Tone::Good, "fell") };
         let amount = change.change_pct.map(|pct| format!(" {}", percent(pct.abs()))).unwrap_or_default();
         let title = change.subject.as_ref().map(|subject| format!(" (\"{subject}\")")).unwrap_or_default();
-        let place = if self.series.len() > 1 { format!(", on {}", series.name) } else { String::new() };
+        let place = if self.series.total() > 1 { format!(", on {}", series.name) } else { String::new() };
         let subject = self.subject(series.per_step);
         let before = time(change.before_ns);
         let after = time(change.after_ns);
@@ -127,13 +127,10 @@ impl History {
                 .count("points", |series| series.points.len() as u64)
                 .name("series", |series| series.name.clone()),
         );
-        if let [series] = &self.series[..] {
+        if let [series] = &self.series[..] && self.series.more == 0 {
             self.present_points(page, series);
         }
-        let mut changes: Vec<(&Series, &Change)> = self
-            .series
-            .iter()
-            .flat_map(|series| series.changes.iter().map(move |change| (series, change)))
+        let mut changes: Vec<(&Series, &Change)> = self.all_series().flat_map(|series| series.changes.iter().map(move |change| (series, change)))
             .collect();
         changes.sort_by_key(|(series, change)| series.points[change.point].runs[0]);
         page.table(
@@ -149,7 +146,7 @@ impl History {
                         .as_ref()
                         .map(|cause| format!("{} {}", signed_time(cause.delta_ns), cause.short_name))
                 })
-                .name("series", |(series, _)| (self.series.len() > 1).then(|| series.name.clone())),
+                .name("series", |(series, _)| (self.series.total() > 1).then(|| series.name.clone())),
         );
     }
 

@@ -40,17 +40,23 @@ pub struct Draft {
     writer: Writer,
     /// Whether a second layer of a source and rank is a further run. Otherwise it is a mistake.
     pub(super) repeats: bool,
+    /// Whether it holds an earlier session, whose commit is not that of the working folder.
+    holds_session: bool,
 }
 
 impl Draft {
+    fn writing(writer: Writer, repeats: bool) -> Self {
+        Self { writer, repeats, holds_session: false }
+    }
+
     /// A draft that can be published in `catalogue`.
     pub fn new(catalogue: &Catalogue, repeats: bool) -> Result<Self> {
-        Ok(Self { writer: Writer::create(catalogue.scratch()?, None)?, repeats })
+        Ok(Self::writing(Writer::create(catalogue.scratch()?, None)?, repeats))
     }
 
     /// A draft for a session that is only looked at.
     pub fn temporary(repeats: bool) -> Result<Self> {
-        Ok(Self { writer: Writer::create(Scratch::temporary()?, None)?, repeats })
+        Ok(Self::writing(Writer::create(Scratch::temporary()?, None)?, repeats))
     }
 
     pub fn add(&mut self, layer: Layer) -> Result<()> {
@@ -111,6 +117,12 @@ impl Draft {
         self.writer.set_meta(key, value, key == "status" && value == "failed")
     }
 
+    /// Takes over a key of an earlier session, ours or gdbg's.
+    pub(super) fn inherit_meta(&mut self, key: &str, value: &str) -> Result<()> {
+        self.holds_session = true;
+        self.set_meta(key, value)
+    }
+
     /// Marks the session as recorded on this machine, and not merely imported on it.
     pub fn set_recorded_here(&self) -> Result<()> {
         provenance::host().iter().try_for_each(|host| self.set_meta("host", host))
@@ -122,7 +134,7 @@ impl Draft {
 
     /// Adds all that another session holds.
     pub fn add_session(&mut self, session: &Session) -> Result<()> {
-        session.meta.iter().try_for_each(|(key, value)| self.set_meta(key, value))?;
+        session.meta.iter().try_for_each(|(key, value)| self.inherit_meta(key, value))?;
         session.failures.iter().try_for_each(|failure| self.add_failure(failure))?;
         session
             .layers
@@ -136,13 +148,16 @@ impl Draft {
 
     pub fn publish(mut self, catalogue: &Catalogue, destination: &Destination) -> Result<Session> {
         provenance::of_now().iter().try_for_each(|(key, value)| self.set_meta(key, value))?;
+        if !self.holds_session && !destination.add {
+            provenance::commit().iter().try_for_each(|(key, value)| self.set_meta(key, value))?;
+        }
         // The base is read under the lock, so that of two processes that add at once neither is lost.
         let lock = catalogue.lock()?;
         if destination.add {
             let repeats = self.repeats;
             let added = self.into_temporary("being added")?;
             let base = stored::current(Session::open(&catalogue.path(LATEST, SESSION_SUFFIX)?, LATEST)?)?;
-            self = Self { writer: Writer::create(catalogue.scratch()?, Some(&base))?, repeats };
+            self = Self::writing(Writer::create(catalogue.scratch()?, Some(&base))?, repeats);
             self.add_session(&added)?;
         }
         for (key, value) in &destination.tags {

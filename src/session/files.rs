@@ -102,7 +102,7 @@ impl<'a> Batch<'a> {
     fn add(&self, draft: &mut Draft, path: &Path, read: Read) -> Result<()> {
         match read {
             Read::Layers(layers, trace) => {
-                trace.meta.iter().try_for_each(|(key, value)| draft.set_meta(key, value))?;
+                trace.meta.iter().try_for_each(|(key, value)| draft.inherit_meta(key, value))?;
                 trace.failures.iter().try_for_each(|failure| draft.add_failure(failure))?;
                 layers.into_iter().try_for_each(|layer| draft.add_prepared(layer))
             }

@@ -17,11 +17,9 @@ fn git(arguments: &[&str]) -> Option<String> {
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// Meta keys and values for a session that is made now, in the working folder.
-pub fn of_now() -> Vec<(&'static str, String)> {
-    let mut meta = vec![("created", now()), ("dbg_version", env!("CARGO_PKG_VERSION").to_owned())];
-    meta.extend(commit());
-    meta
+/// Meta keys and values for a session that is made now.
+pub fn of_now() -> [(&'static str, String); 2] {
+    [("created", now()), ("dbg_version", env!("CARGO_PKG_VERSION").to_owned())]
 }
 
 /// Those that describe the commit in the working folder, if it has one.

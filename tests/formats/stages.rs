@@ -58,6 +58,15 @@ fn ranks_follow_from_the_names_and_replicas_do_not_share_them() {
 }
 
 #[test]
+fn a_word_that_ends_in_tp_names_no_rank() {
+    let sandbox = Sandbox::new();
+    for name in ["MTP-1", "MTP-3"] {
+        sandbox.write(&format!("run/{name}.trace.json.gz"), stage("DECODE", 0.0, 1, 1.0, None));
+    }
+    assert_eq!(sandbox.error("import run"), "duplicate_layer");
+}
+
+#[test]
 fn another_recording_or_a_copy_is_no_further_stage() {
     for second in ["2-TP-0-EXTEND.trace.json.gz", "1-TP-0-DECODE.trace.json"] {
         let sandbox = Sandbox::new();

@@ -25,8 +25,12 @@ struct Place {
     data: u16,
 }
 
+/// `key` is a word of its own: `MTP-3` names no rank.
 fn number_after(stem: &str, key: &str) -> Option<u16> {
-    stem.rsplit_once(key)?.1.split('-').next()?.parse().ok().filter(|number| *number < MOST_RANKS)
+    let mut places = stem.rmatch_indices(key).map(|(at, _)| at);
+    let at = places.find(|at| !stem[..*at].ends_with(char::is_alphabetic))?;
+    let digits = stem[at + key.len()..].split('-').next()?;
+    digits.parse().ok().filter(|number| *number < MOST_RANKS)
 }
 
 impl Name {
@@ -40,8 +44,8 @@ impl Name {
         let (stem, stage) = STAGES.iter().rev().find_map(split).unwrap_or((stem, None));
         let place = number_after(stem, "TP-").map(|tensor| Place {
             tensor,
-            pipeline: number_after(stem, "-PP-").unwrap_or(0),
-            data: number_after(stem, "-DP-").unwrap_or(0),
+            pipeline: number_after(stem, "PP-").unwrap_or(0),
+            data: number_after(stem, "DP-").unwrap_or(0),
         });
         Some(Self { process: path.with_file_name(stem), stage, place })
     }

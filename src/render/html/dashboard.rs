@@ -14,12 +14,11 @@ const SCRIPTS: &[&str] = &[
 ];
 
 pub fn dashboard(history: &History, warnings: &[Warning]) -> Result<String> {
-    let others = history.other_trends(MOST_KERNELS).into_iter();
     let (_, answer) = history.answer();
     let data = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "history": history,
-        "other_trends": others.map(|(kernel, series)| json!({"kernel": kernel, "series": series})).collect::<Vec<_>>(),
+        "other_trends": history.other_trends(MOST_KERNELS),
         "warnings": warnings,
     });
     super::document("GPU history", &answer, &data, SCRIPTS)
