@@ -123,10 +123,14 @@ fn an_imported_session_keeps_its_own_commit_or_its_lack_of_one() {
 fn a_change_in_a_series_beyond_the_limit_is_still_the_answer() {
     let sandbox = Sandbox::new();
     for (host, commit, gemm_us) in [("a", 1, 400.0), ("a", 2, 400.0), ("b", 1, 400.0), ("b", 2, 500.0)] {
-        let meta = json!({"host": host, "git_commit": format!("c{commit}"), "git_commit_time": commit.to_string()});
+        let meta =
+            json!({"host": host, "git_commit": format!("c{commit}"), "git_commit_time": commit.to_string()});
         summary(&sandbox, &format!("{host}{commit}"), steps(8, gemm_us), meta);
     }
-    sandbox.ok("history runs --limit 1").says("rose 20% at c2, from 500 us to 600 us, on b.").says("+100 us gemm b");
+    sandbox
+        .ok("history runs --limit 1")
+        .says("rose 20% at c2, from 500 us to 600 us, on b.")
+        .says("+100 us gemm b");
     assert_eq!(column(&sandbox.json("history runs --limit 1")["series"], "name"), json!(["a"]));
 }
 

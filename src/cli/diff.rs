@@ -120,7 +120,9 @@ impl Diff {
             DiffFormat::Junit => None,
         };
         match format.map(|format| Output::new(format, self.limit)) {
-            Some(output) => output.print(&ShownDiff(&diff, output.rows()), diff.warnings.clone())?,
+            Some(output) => {
+                output.print(&ShownDiff { diff: &diff, limit: output.rows() }, diff.warnings.clone())?
+            }
             None => {
                 super::unless_pipe_closed(
                     std::io::stdout().write_all(render::junit(&diff)?.as_bytes()).map_err(Into::into),

@@ -26,23 +26,32 @@ impl Target {
     /// Refuses, before any work starts, a path that cannot be written or would destroy a recording.
     /// `inputs` are the files that the command was told to read.
     pub fn new(path: &Path, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
+        let target = Self(path.to_owned());
+        match Self::fault(path, inputs) {
+            Some(fault) if !target.is_standard_output() => {
+                let message = format!("cannot write {}: {fault}", path.display());
+                Err(problem(Diagnostic::BadOutput, message, "Give -o another file."))
+            }
+            _ => Ok(target),
+        }
+    }
+
+    fn fault(path: &Path, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Option<&'static str> {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let is_input = |input: &Path| path.is_file() && identity(input) == identity(path);
-        let target = Self(path.to_owned());
-        let fault = match () {
-            _ if target.is_standard_output() => return Ok(target),
-            _ if path.is_dir() => "it is a folder",
-            _ if !Self::folder_of(path).is_dir() => "its folder does not exist",
-            _ if Session::is_session(path) => "it is a session",
-            _ if Baseline::is_at(path) => "it is a summary baseline",
-            _ if inputs.into_iter().any(|input| is_input(input.as_ref())) => "it is the input",
-            _ => return Ok(target),
-        };
-        Err(problem(
-            Diagnostic::BadOutput,
-            format!("cannot write {}: {fault}", path.display()),
-            "Give -o another file.",
-        ))
+        if path.is_dir() {
+            Some("it is a folder")
+        } else if !Self::folder_of(path).is_dir() {
+            Some("its folder does not exist")
+        } else if Session::is_session(path) {
+            Some("it is a session")
+        } else if Baseline::is_at(path) {
+            Some("it is a summary baseline")
+        } else if inputs.into_iter().any(|input| is_input(input.as_ref())) {
+            Some("it is the input")
+        } else {
+            None
+        }
     }
 
     fn folder_of(path: &Path) -> &Path {

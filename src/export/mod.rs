@@ -1,5 +1,6 @@
 //! `export`: a session in the formats of other programs.
 
+mod dialect;
 mod file;
 mod folded;
 pub mod parquet;

@@ -4,6 +4,7 @@
 //! Ranks follow one another. Each begins with an event that viewers pass over, and that holds the fields which would
 //! stand before the events in a file of its own.
 
+use super::dialect::{call_name, describe_range, describe_work};
 use super::ranks::Ranks;
 use super::tracks::{Tracks, crossing_frames};
 use crate::analysis::{mask::Mask, memory};
@@ -26,97 +27,12 @@ impl std::fmt::Display for Micros {
     }
 }
 
-fn copy_name(kind: CopyKind, pageable: Option<bool>) -> String {
-    use CopyKind::*;
-    let route = match kind {
-        HostToDevice => "HtoD",
-        DeviceToHost => "DtoH",
-        DeviceToDevice => "DtoD",
-        HostToHost => "HtoH",
-        Peer => "PtoP",
-        UnifiedToDevice => "Unified HtoD",
-        UnifiedToHost => "Unified DtoH",
-        UnifiedPeer => "Unified DtoD",
-        Unknown => "(unknown direction)",
-    };
-    let memory = pageable.map_or("", |pageable| if pageable { " (Pageable)" } else { " (Pinned)" });
-    format!("Memcpy {route}{memory}")
-}
-
-fn describe_message(message: &Message, args: &mut Value) {
-    args["Collective name"] = json!(message.operation);
-    args["In msg nelems"] = json!(message.bytes);
-    args["dtype"] = json!(message.bytes.map(|_| "Byte"));
-    if let Some(group) = &message.group {
-        args["Process Group Name"] = json!(group.name);
-        args["Process Group Description"] = json!(group.description);
-        args["Process Group Ranks"] = json!(group.ranks);
-        args["Group size"] = json!(group.size);
-    }
-}
-
-/// A variant's category, name and arguments, with `args` left open.
-fn describe_work(layer: &Layer, variant: &Variant) -> String {
-    let (category, name, mut args) = match variant.activity {
-        Activity::Kernel { kernel, shape } => {
-            let shared =
-                shape.static_shared_bytes.or(shape.dynamic_shared_bytes).map(|_| shape.shared_bytes());
-            let args = json!({
-                "short name": layer.kernels[kernel].short, "grid": shape.grid, "block": shape.block,
-                "registers per thread": shape.registers, "shared memory": shared,
-            });
-            ("kernel", layer.kernels[kernel].name.clone(), args)
-        }
-        Activity::Copy { kind, pageable, bytes } => {
-            ("gpu_memcpy", copy_name(kind, pageable), json!({"bytes": bytes}))
-        }
-        Activity::Memset { bytes } => ("gpu_memset", "Memset".to_owned(), json!({"bytes": bytes})),
-        Activity::Graph => ("gpu_graph", "CUDA graph".to_owned(), json!({})),
-    };
-    if let Some(message) = &variant.message {
-        describe_message(message, &mut args);
-    }
-    if !variant.scope.is_empty() {
-        args["scope"] = variant.scope.iter().map(|label| layer.labels[*label].name.as_str()).collect();
-    }
-    let known = args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let args: String = known.map(|(key, value)| format!(r#""{key}":{value},"#)).collect();
-    format!(r#""cat":"{category}","name":{},"args":{{{args}"#, Value::from(name))
-}
-
-fn describe_range(label: &Label) -> String {
-    let (category, prefix) = match label.kind {
-        RangeKind::Region => ("user_annotation", ""),
-        RangeKind::Operator => ("cpu_op", ""),
-        RangeKind::Module => ("python_function", "nn.Module: "),
-        RangeKind::Frame | RangeKind::Backward => ("python_function", ""),
-    };
-    let values = if label.kind == RangeKind::Operator { &label.detail } else { &None };
-    let inputs = [("Input Dims", &label.shapes), ("Input type", &label.types), ("Concrete Inputs", values)]
-        .into_iter()
-        .filter_map(|(key, text)| {
-            let text = text.as_deref()?;
-            Some(match serde_json::from_str::<Vec<Value>>(text) {
-                Ok(_) => format!(r#""{key}":{text}"#),
-                Err(_) => format!(r#""{key}":{}"#, Value::from(text)),
-            })
-        });
-    let name = Value::from(format!("{prefix}{}", label.name));
-    let args = inputs.collect::<Vec<_>>().join(",");
-    format!(r#""cat":"{category}","name":{name},"args":{{{args}}}"#)
-}
-
-/// A session keeps what kind of call it was, not its name, so the usual one of that kind stands in.
-fn call_name(kind: HostCallKind) -> &'static str {
-    match kind {
-        HostCallKind::DeviceSync => "cudaDeviceSynchronize",
-        HostCallKind::StreamSync => "cudaStreamSynchronize",
-        HostCallKind::EventSync => "cudaEventSynchronize",
-        HostCallKind::BlockingCopy => "cudaMemcpy",
-        HostCallKind::Alloc => "cudaMalloc",
-        HostCallKind::Free => "cudaFree",
-        HostCallKind::Load => "cuModuleLoad",
-    }
+#[derive(Default)]
+struct LaunchCall {
+    /// How many pieces of work it launched.
+    launched: u32,
+    /// Its number in this file, or 0 until it is written.
+    number: u64,
 }
 
 struct Writer<'a> {
@@ -198,10 +114,9 @@ impl Writer<'_> {
         let variants = layer.variants.map(|variant| describe_work(layer, variant));
         let copies = mask.calls(layer).filter(|call| call.kind == HostCallKind::BlockingCopy);
         let mut blocking: FxHashSet<(ThreadId, Ns)> = copies.map(|call| (call.thread, call.start)).collect();
-        // For each launch call: the work that it launched, and its number in this file once it is written.
-        let mut calls: FxHashMap<(ThreadId, u32), (u32, u64)> = FxHashMap::default();
+        let mut calls: FxHashMap<(ThreadId, u32), LaunchCall> = FxHashMap::default();
         for key in layer.events.work.iter().filter_map(|work| Some((work.thread?, work.correlation))) {
-            calls.entry(key).or_default().0 += 1;
+            calls.entry(key).or_default().launched += 1;
         }
         for work in mask.work(layer) {
             self.count += 1;
@@ -212,7 +127,7 @@ impl Writer<'_> {
             let dur = Micros(work.duration);
             let mut correlation = 0;
             if let Some(thread) = work.thread {
-                let (launched, number) = calls.entry((thread, work.correlation)).or_default();
+                let LaunchCall { launched, number } = calls.entry((thread, work.correlation)).or_default();
                 if *number == 0 {
                     *number = count;
                     let name = match layer.activity(work.variant) {
@@ -266,10 +181,9 @@ impl Writer<'_> {
                 sizes.insert(key, event.bytes);
                 event.bytes as i64
             } else {
-                -(sizes
-                    .remove(&key)
-                    .or((event.kind == MemoryKind::Tensor).then_some(event.bytes))
-                    .unwrap_or(0) as i64)
+                // Only a tensor's release states its size.
+                let stated = if event.kind == MemoryKind::Tensor { event.bytes } else { 0 };
+                -(sizes.remove(&key).unwrap_or(stated) as i64)
             };
             // Address 0 marks memory that is no leak, however long it stays.
             let address = if event.kind == MemoryKind::Static { 0 } else { event.address };

@@ -39,30 +39,32 @@ pub fn work_kind(layer: &Layer, variant: VariantId) -> &'static str {
     layer.class_of(variant).map_or(layer.activity(variant).kind(), Class::word)
 }
 
+/// A node, as a parent.
+#[derive(Clone, Copy)]
+struct Place {
+    at: usize,
+    depth: usize,
+}
+
 pub fn tree(Data { layer, mask }: &Data) -> Vec<Node<'_>> {
-    let blank = |parent, depth, name, kind, is_work| Node {
-        parent,
-        depth,
-        name,
-        kind,
-        is_work,
-        count: 0,
-        total_ns: 0,
-    };
-    let mut nodes = vec![blank(0, 0, Cow::Borrowed("all"), "all", false)];
+    let root =
+        Node { parent: 0, depth: 0, name: "all".into(), kind: "all", is_work: false, count: 0, total_ns: 0 };
+    let mut nodes = vec![root];
     let mut known = FxHashMap::default();
-    let mut child = |(parent, depth): (usize, usize), name, kind, is_work| {
-        let at = *known.entry((parent, kind, name)).or_insert_with_key(|(_, _, name)| {
-            nodes.push(blank(parent, depth + 1, Cow::clone(name), kind, is_work));
+    let mut child = |parent: Place, name, kind, is_work| {
+        let depth = parent.depth + 1;
+        let at = *known.entry((parent.at, kind, name)).or_insert_with_key(|(_, _, name)| {
+            let name = Cow::clone(name);
+            nodes.push(Node { parent: parent.at, depth, name, kind, is_work, count: 0, total_ns: 0 });
             nodes.len() - 1
         });
-        (at, depth + 1)
+        Place { at, depth }
     };
     let names = group_names(layer);
-    let places = layer.derived.contexts.inherit((0, 0), |outer, id| {
+    let places = layer.derived.contexts.inherit(Place { at: 0, depth: 0 }, |outer, id| {
         let label = &layer.labels[id];
         let name = match label.kind {
-            _ if outer.1 >= MOST_DEPTH => return *outer,
+            _ if outer.depth >= MOST_DEPTH => return *outer,
             RangeKind::Frame if owner(&label.name) != Owner::User => return *outer,
             RangeKind::Frame => Line::link(&label.name).into(),
             RangeKind::Module => label.pattern().into(),
@@ -71,10 +73,11 @@ pub fn tree(Data { layer, mask }: &Data) -> Vec<Node<'_>> {
         };
         child(*outer, name, label.kind.word(), false)
     });
-    let mut leaf = |tally: &Tally| {
-        child(places[tally.context], layer.short_name(tally.variant), work_kind(layer, tally.variant), true).0
+    let leaf = |tally: &Tally| {
+        child(places[tally.context], layer.short_name(tally.variant), work_kind(layer, tally.variant), true)
+            .at
     };
-    let leaves: Vec<usize> = mask.tallies(layer).map(&mut leaf).collect();
+    let leaves: Vec<usize> = mask.tallies(layer).map(leaf).collect();
     for (at, tally) in leaves.into_iter().zip(mask.tallies(layer)) {
         nodes[at].count += tally.count;
         nodes[at].total_ns += tally.total_ns;

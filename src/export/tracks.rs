@@ -19,6 +19,13 @@ impl std::fmt::Display for Track {
     }
 }
 
+#[derive(Default)]
+struct Stream {
+    shelves: Shelves,
+    /// For each shelf.
+    tids: Vec<u32>,
+}
+
 pub struct Tracks {
     pub processes: usize,
     pub threads: Table<ThreadId, Track>,
@@ -27,7 +34,7 @@ pub struct Tracks {
     pub device_pids: Table<DeviceId, u32>,
     /// Events that name the tracks.
     pub names: Vec<Value>,
-    shelves: Table<LaneId, (Shelves, Vec<u32>)>,
+    streams: Table<LaneId, Stream>,
     /// The last that was given to a process or a thread.
     pub last_number: u32,
 }
@@ -39,17 +46,16 @@ impl Tracks {
         let processes: FxHashSet<Pid> =
             owners.chain(layer.lanes.rows().iter().map(|lane| lane.pid)).collect();
         let indexes: FxHashSet<u32> = layer.devices.rows().iter().map(|device| device.index).collect();
-        let number = |(id, device): (DeviceId, &Device)| match indexes.len() == layer.devices.len() {
-            true => device.index,
-            false => id.index() as u32,
-        };
+        let are_distinct = indexes.len() == layer.devices.len();
+        let number =
+            |(id, device): (DeviceId, &Device)| if are_distinct { device.index } else { id.index() as u32 };
         let mut tracks = Self {
             processes: processes.len(),
             threads: Table::default(),
             device_numbers: layer.devices.iter().map(number).collect(),
             device_pids: Table::default(),
             names: Vec::new(),
-            shelves: layer.lanes.map(|_| Default::default()),
+            streams: layer.lanes.map(|_| Stream::default()),
             last_number,
         };
         let main = main_threads(layer);
@@ -93,15 +99,15 @@ impl Tracks {
     /// Viewers drop slices that overlap on one track, so work that overlaps its stream's last gets another.
     pub fn place(&mut self, layer: &Layer, work: &Work) -> Track {
         let Lane { device, stream, .. } = layer.lanes[work.lane];
-        let row = self.shelves[work.lane].0.place(work.start, work.end());
+        let row = self.streams[work.lane].shelves.place(work.start, work.end());
         let pid = self.device_pids[device];
-        if row == self.shelves[work.lane].1.len() {
+        if row == self.streams[work.lane].tids.len() {
             let tid = self.fresh();
-            self.shelves[work.lane].1.push(tid);
+            self.streams[work.lane].tids.push(tid);
             let name = format!("stream {stream}{}", if row > 0 { " (overlapping)" } else { "" });
             self.name("thread_name", Track { pid, tid }, name);
         }
-        Track { pid, tid: self.shelves[work.lane].1[row] }
+        Track { pid, tid: self.streams[work.lane].tids[row] }
     }
 }
 
@@ -124,7 +130,9 @@ pub fn crossing_frames(layer: &Layer) -> Vec<bool> {
             }
             open.pop();
         }
-        open.extend((!crossing[at]).then_some(at));
+        if !crossing[at] {
+            open.push(at);
+        }
     }
     crossing
 }

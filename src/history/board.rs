@@ -19,7 +19,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn keys(&self) -> impl Iterator<Item = &String> {
-        self.by.iter().chain(&self.pivot).chain(self.baseline.as_ref().map(|baseline| &baseline.0))
+        self.by.iter().chain(&self.pivot).chain(self.baseline.as_ref().map(|(key, _)| key))
     }
 
     /// Fills in what the flags imply: each key is used once, and the baseline's is among them.
@@ -33,7 +33,8 @@ impl Layout {
             Some((key, _)) if layout.pivot.is_none() && !layout.by.contains(key) => {
                 layout.pivot = Some(key.clone())
             }
-            baseline => layout.by.extend(baseline.as_ref().map(|baseline| baseline.0.clone())),
+            Some((key, _)) => layout.by.push(key.clone()),
+            None => {}
         }
         layout.by.retain(|key| Some(key) != layout.pivot.as_ref() && seen.insert(key.clone()));
         layout

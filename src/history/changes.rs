@@ -44,7 +44,9 @@ pub fn shifts(values: &[Ns], threshold_pct: f64) -> Vec<Shift> {
         let level_ns = median_ns(level.iter().copied()).unwrap_or(value);
         let is_off = |ns: Ns, share: f64| ns.abs_diff(level_ns) as f64 > share * level_ns as f64;
         if !is_off(value, tolerance) {
-            level.extend((level.len() < LEVEL_POINTS).then_some(value));
+            if level.len() < LEVEL_POINTS {
+                level.push(value);
+            }
             continue;
         }
         // A next point just inside the tolerance has not come back: it must be nearer the old level than the new.

@@ -54,7 +54,7 @@ fn read(catalogue: &Catalogue, path: &Path, kernels: &mut Kernels) -> Result<Run
     let reference = Path::new(".").join(path);
     let side = Recording::open(catalogue, &reference)?.as_saved()?;
     let name = stem(path).map_or_else(|| path.file_name().unwrap_or_default().to_string_lossy(), Into::into);
-    Run::new((&name, path.display().to_string()), &side.meta, &side.runs, kernels)
+    Run::new(&name, path, &side.meta, &side.runs, kernels)
 }
 
 /// Oldest first: by the time of the commit, then of the recording.
@@ -82,7 +82,9 @@ pub fn runs(
                     run.gpu_ns,
                     run.steps,
                 );
-                runs.extend((seen.insert(identity) || run.created.is_none()).then_some(run));
+                if seen.insert(identity) || run.created.is_none() {
+                    runs.push(run);
+                }
             }
             Err(error) => warnings.push(unreadable(&path, &error)),
         }

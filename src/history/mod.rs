@@ -99,10 +99,11 @@ fn machines(runs: &[Run]) -> Vec<Machine> {
 impl Request {
     fn selects(&self, run: &Run) -> bool {
         let is_named = |text: &String| crate::model::contains_text(&run.machine, text);
-        let has_tag =
-            |key: &String| self.tags.iter().any(|tag| tag.0 == *key && run.tags.get(key) == Some(&tag.1));
+        let has_tag = |key: &String| {
+            self.tags.iter().any(|(own, value)| own == key && run.tags.get(key) == Some(value))
+        };
         (self.machines.is_empty() || self.machines.iter().any(is_named))
-            && self.tags.iter().all(|tag| has_tag(&tag.0))
+            && self.tags.iter().all(|(key, _)| has_tag(key))
     }
 
     /// A key that no run has is a slip, which would otherwise show as a column of dashes.

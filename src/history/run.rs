@@ -7,7 +7,8 @@ use crate::model::{KernelId, Ns, Source, worded_enum};
 use crate::stats::median_ns;
 use anyhow::{Context, Result};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 worded_enum! {
     Outcome { Ok = "ok", Failed = "failed" }
@@ -59,6 +60,28 @@ fn gpu_ns(profile: &Profile, per_step: bool) -> Ns {
     }
 }
 
+fn slowest(ranks: &[Profile], per_step: bool) -> Option<&Profile> {
+    ranks.iter().max_by_key(|rank| gpu_ns(rank, per_step))
+}
+
+/// Each kernel's time on the slowest rank, or else on the first that runs it.
+fn kernel_times(ranks: &[Profile], per_step: bool, kernels: &mut Kernels) -> Option<BTreeMap<KernelId, Ns>> {
+    let mut times = BTreeMap::new();
+    for rank in std::iter::once(slowest(ranks, per_step)?).chain(ranks) {
+        let mut own: BTreeMap<KernelId, f64> = BTreeMap::new();
+        for (row, ns) in rank.times(per_step) {
+            *own.entry(kernels.id(row)).or_default() += ns;
+        }
+        for (id, ns) in own {
+            let known = times.entry(id).or_insert(0);
+            if *known == 0 {
+                *known = ns.round() as Ns;
+            }
+        }
+    }
+    Some(times)
+}
+
 /// The median length of a step, or that of the run.
 fn wall_ns(profile: &Profile, per_step: bool) -> Option<Ns> {
     let hosts = profile.costs(per_step).iter().filter_map(|costs| costs.host.as_ref());
@@ -71,30 +94,19 @@ impl Run {
 
     /// `repeats` holds a profile for each rank of each repeat.
     pub fn new(
-        (name, path): (&str, String),
+        name: &str,
+        path: &Path,
         meta: &BTreeMap<String, String>,
         repeats: &[Vec<Profile>],
         kernels: &mut Kernels,
     ) -> Result<Self> {
         let per_step = repeats.iter().flatten().all(|profile| profile.steps().is_some());
-        let slowest =
-            repeats.iter().filter_map(|ranks| ranks.iter().max_by_key(|rank| gpu_ns(rank, per_step)));
-        let profiles: Vec<&Profile> = slowest.collect();
+        let profiles: Vec<&Profile> = repeats.iter().filter_map(|ranks| slowest(ranks, per_step)).collect();
         let first = profiles.first().context("it holds no run")?;
-        let mut times: BTreeMap<KernelId, Vec<Ns>> = BTreeMap::new();
-        for (repeat, profile) in profiles.iter().enumerate() {
-            let others = repeats[repeat].iter().filter(|rank| !std::ptr::eq(*rank, *profile));
-            for rank in [*profile].into_iter().chain(others) {
-                let mut own: BTreeMap<KernelId, f64> = BTreeMap::new();
-                for (row, ns) in rank.times(per_step) {
-                    *own.entry(kernels.id(row)).or_default() += ns;
-                }
-                for (id, ns) in own {
-                    let known = &mut times.entry(id).or_insert_with(|| vec![0; profiles.len()])[repeat];
-                    *known = if *known == 0 { ns.round() as Ns } else { *known };
-                }
-            }
-        }
+        let times: Vec<_> =
+            repeats.iter().filter_map(|ranks| kernel_times(ranks, per_step, kernels)).collect();
+        let ids: BTreeSet<KernelId> = times.iter().flat_map(BTreeMap::keys).copied().collect();
+        let median = |id| median_ns(times.iter().map(|own| own.get(&id).copied().unwrap_or(0)));
         let walls = profiles.iter().filter_map(|profile| wall_ns(profile, per_step));
         let steady = profiles.iter().filter_map(|profile| Some(profile.steps()?.steady as u64));
         let text = |key: &str| meta.get(key).cloned();
@@ -131,12 +143,12 @@ impl Run {
             target: text("target"),
             subject: text("git_subject"),
             exit_status: text("exit_status").and_then(|status| status.parse().ok()),
-            path,
+            path: path.display().to_string(),
             created_ms: created.map_or(0, jiff::Timestamp::as_millisecond),
             command: first.command.clone(),
             commit_ms: text("git_commit_time").and_then(|time| time.parse::<i64>().ok()?.checked_mul(1000)),
             is_incomplete: repeats.iter().flatten().any(|profile| !profile.losses.is_empty()),
-            kernels: times.into_iter().filter_map(|(id, times)| Some((id, median_ns(times)?))).collect(),
+            kernels: ids.into_iter().filter_map(|id| Some((id, median(id)?))).collect(),
         })
     }
 

@@ -94,7 +94,7 @@ fn points(runs: &[Run], members: Vec<usize>, metric: Metric) -> Vec<Point> {
     points
 }
 
-fn cause(runs: &[Run], [before, after]: [&Point; 2], rose: bool, kernels: &Kernels) -> Option<Cause> {
+fn cause(runs: &[Run], before: &Point, after: &Point, rose: bool, kernels: &Kernels) -> Option<Cause> {
     let ids: BTreeSet<_> =
         before.runs.iter().chain(&after.runs).flat_map(|at| runs[*at].kernels.keys()).collect();
     let delta = |id| value(runs, &after.runs, Some(id)).saturating_sub(value(runs, &before.runs, Some(id)));
@@ -109,7 +109,7 @@ fn changes(runs: &[Run], points: &[Point], gauge: &Gauge) -> Vec<Change> {
         let point = &points[shift.at];
         let before_ns = shift.level_ns;
         let run = &runs[point.runs[0]];
-        let pair = [&points[shift.at - 1], point];
+        let rose = point.value_ns > before_ns;
         Change {
             point: shift.at,
             label: point.label.clone(),
@@ -119,11 +119,10 @@ fn changes(runs: &[Run], points: &[Point], gauge: &Gauge) -> Vec<Change> {
             after_ns: point.value_ns,
             change_pct: (before_ns > 0).then(|| 100.0 * (point.value_ns as f64 / before_ns as f64 - 1.0)),
             state: shift.state,
-            cause: gauge
-                .metric
-                .is_none()
-                .then(|| cause(runs, pair, point.value_ns > before_ns, gauge.kernels))
-                .flatten(),
+            cause: match gauge.metric {
+                None => cause(runs, &points[shift.at - 1], point, rose, gauge.kernels),
+                Some(_) => None,
+            },
         }
     };
     shifts(&values, gauge.threshold_pct).into_iter().map(change).collect()

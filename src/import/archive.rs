@@ -67,6 +67,16 @@ fn inner_path(name: &[u8]) -> PathBuf {
     parts.map(|part| OsStr::from_bytes(if part == b".." { b"__" } else { part })).collect()
 }
 
+fn check_count(files: usize) -> Result<()> {
+    if files > limits::ARCHIVE_FILES {
+        return Err(limits::exceeded(
+            "the number of files and folders in the archive",
+            limits::ARCHIVE_FILES,
+        ));
+    }
+    Ok(())
+}
+
 impl Archive {
     pub fn unpack(kind: Kind, input: Input) -> Result<Self> {
         let expansion = input.expansion.clone();
@@ -106,12 +116,7 @@ impl Archive {
         }
         let path = self.folder.path().join(&inner);
         self.made += 1 + path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
-        if self.made > limits::ARCHIVE_FILES {
-            return Err(limits::exceeded(
-                "the number of files and folders in the archive",
-                limits::ARCHIVE_FILES,
-            ));
-        }
+        check_count(self.made)?;
         let created = fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| File::create(&path));
         let file = match created {
             Err(error) if error.kind() != io::ErrorKind::StorageFull => {
@@ -143,9 +148,10 @@ impl Archive {
             let size = entry.size();
             if kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse() {
                 // The holes of a sparse file come out of nothing.
-                let written = match kind.is_gnu_sparse() {
-                    true => self.add(&name, age, &mut self.expansion.limit(&mut entry))?,
-                    false => self.add(&name, age, &mut entry)?,
+                let written = if kind.is_gnu_sparse() {
+                    self.add(&name, age, &mut self.expansion.limit(&mut entry))?
+                } else {
+                    self.add(&name, age, &mut entry)?
                 };
                 if written < size {
                     bail!("the archive ends inside {}", inner_path(&name).display());
@@ -169,20 +175,16 @@ impl Archive {
             self.expansion.set_packed(file.path().metadata()?.len());
         }
         let mut zip = zip::ZipArchive::new(BufReader::new(File::open(file.path())?))?;
-        if zip.len() > limits::ARCHIVE_FILES {
-            return Err(limits::exceeded(
-                "the number of files and folders in the archive",
-                limits::ARCHIVE_FILES,
-            ));
-        }
+        check_count(zip.len())?;
         for position in 0..zip.len() {
             let mut member = zip.by_index(position).map_err(unreadable)?;
             let name = member.name_raw().to_owned();
             let time = member.last_modified().unwrap_or_default();
             let age = u32::from(time.datepart()) << 16 | u32::from(time.timepart());
             if member.is_symlink() {
- self.add_link(&name, age)?;
- } else if !member.is_dir() { self.add(&name, age, &mut self.expansion.limit(&mut member))?;
+                self.add_link(&name, age)?;
+            } else if !member.is_dir() {
+                self.add(&name, age, &mut self.expansion.limit(&mut member))?;
             }
         }
         Ok(())

@@ -31,7 +31,7 @@ fn prepare_all(trace: Result<Trace>) -> bool {
 }
 
 pub fn chrome(bytes: &[u8]) -> bool {
-    input(bytes).and_then(chrome::read).is_ok_and(|layers| layers.into_iter().map(Ok).all(prepare))
+    prepare_all(input(bytes).and_then(chrome::read))
 }
 
 pub fn hatchet(bytes: &[u8]) -> bool {
@@ -44,10 +44,11 @@ pub fn ncu_report(bytes: &[u8]) -> bool {
 
 /// The JSON and the CSV of AMD's profilers.
 pub fn rocprof(bytes: &[u8]) -> bool {
-    prepare_all(match rocprof::json::is_rocprof(bytes) {
-        true => rocprof::json::read(bytes),
-        false => rocprof::csv::read(bytes, piped(&Progress::hidden())),
-    })
+    if rocprof::json::is_rocprof(bytes) {
+        prepare_all(rocprof::json::read(bytes))
+    } else {
+        prepare_all(rocprof::csv::read(bytes, piped(&Progress::hidden())))
+    }
 }
 
 pub fn xplane(bytes: &[u8]) -> bool {

@@ -2,7 +2,6 @@
 //! them are scopes, which become regions.
 
 use super::chrome::{CAPTURE_MARK, is_proton_s_own};
-use crate::error::problem;
 use crate::ingest::{Anomaly, Builder};
 use crate::limits;
 use crate::model::*;
@@ -124,13 +123,9 @@ impl Walk {
             let label = self.builder.host.label(RangeKind::Region, name.as_bytes())?;
             self.scope.push(label);
             let host_ns = host_ns.map(|ns| limits::add_total(&mut self.all_ns, 1, ns)).transpose()?;
-            self.builder.host.stated.extend(states_totals.then_some(Stated {
-                label,
-                host_ns,
-                gpu_ns: None,
-                flops,
-                bytes,
-            }));
+            if states_totals {
+                self.builder.host.stated.push(Stated { label, host_ns, gpu_ns: None, flops, bytes });
+            }
         }
         if is_kernel {
             self.kernel(name, &metrics)?;
@@ -170,7 +165,10 @@ fn check_size(json: &[u8]) -> Result<()> {
             b'\\' => escaped = in_string,
             b'"' => in_string = !in_string,
             _ if in_string => {}
-            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b'[' | b'{' => {
+                depth += 1;
+                values += 1;
+            }
             b']' | b'}' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}
@@ -200,20 +198,15 @@ pub fn read(source: impl Read) -> Result<Layer> {
         .and_then(|document| json.end().map(|()| document))
         .map_err(|error| {
             let state = if error.is_eof() { "truncated" } else { "damaged" };
-            problem(
-                Diagnostic::DamagedTrace,
-                format!("this Proton profile is {state}: {error}"),
-                "Copy it again, or record it anew.",
-            )
+            super::damaged(format!("this Proton profile is {state}: {error}"))
         })?;
 
     let mut walk = Walk::default();
     for (vendor, cards) in &vendors {
         for (index, properties) in cards.as_object().into_iter().flatten() {
-            walk.builder
-                .gpu
-                .known_devices
-                .extend(index.parse().map(|index| (index, device(vendor, index, properties))));
+            if let Ok(index) = index.parse() {
+                walk.builder.gpu.known_devices.insert(index, device(vendor, index, properties));
+            }
         }
     }
     root.children.iter().try_for_each(|child| walk.node(child))?;

@@ -27,11 +27,13 @@ pub use origin::Origin;
 pub use sources::{Part, Source, Sources};
 
 use crate::error::{Problem, problem};
-use crate::model::{Diagnostic, Failure, Layer};
+use crate::model::{Diagnostic, Failure, Layer, Warning};
 use crate::progress::Progress;
 use crate::sqlite;
 use anyhow::{Context, Result};
+use database::Database;
 use memchr::memmem;
+use std::io;
 use std::path::Path;
 
 const WHAT_IS_READ: &str = "The formats are Nsight Systems, Nsight Compute, rocprof, PyTorch, JAX, Proton and gdbg (docs/formats.md). \
@@ -53,9 +55,15 @@ pub enum Imported {
     Archive(Archive),
 }
 
-impl From<Layer> for Imported {
+impl From<Vec<Layer>> for Trace {
+    fn from(layers: Vec<Layer>) -> Self {
+        Self { layers, ..Self::default() }
+    }
+}
+
+impl From<Layer> for Trace {
     fn from(layer: Layer) -> Self {
-        Self::Trace(Trace { layers: vec![layer], ..Trace::default() })
+        vec![layer].into()
     }
 }
 
@@ -63,7 +71,23 @@ pub fn not_a_trace(what: &str) -> anyhow::Error {
     problem(Diagnostic::NotATrace, format!("this is not a GPU trace: {what}"), WHAT_IS_READ)
 }
 
-/// The profilers that write one run more than once.
+fn damaged(message: String) -> anyhow::Error {
+    problem(Diagnostic::DamagedTrace, message, "Copy it again, or record it anew.")
+}
+
+/// Whether an error says that the input ended too early.
+fn is_cut(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+}
+
+/// `parts` is what the file is made of, such as `rows`.
+fn truncation(parts: &str) -> Warning {
+    let message =
+        format!("The file is truncated: the {parts} up to the cut were read, and the rest is missing.");
+    Warning::new(Diagnostic::Truncated, message)
+}
+
+/// The profilers that write one run in several forms.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Writer {
     Ncu,
@@ -167,36 +191,41 @@ pub fn read_from(origin: Origin) -> Result<Imported> {
 
 fn read_database(file: LocalFile, progress: &Progress) -> Result<Imported> {
     let file = file.with_write_ahead_log()?;
-    let db = sqlite::open_untrusted(file.path())?;
-    Ok(match () {
-        _ if nsys::is_export(&db)? => nsys::read(file.path(), progress)?.into(),
-        _ if gdbg::is_session(&db)? => Imported::Trace(gdbg::read(&db)?),
-        _ if rocprof::rocpd::is_rocpd(&db)? => Imported::Trace(rocprof::rocpd::read(file.path(), progress)?),
-        _ if rocprof::rpd::is_rpd(&db)? => Imported::Trace(rocprof::rpd::read(file.path(), progress)?),
-        _ => Imported::Database(file),
-    })
+    let db = Database::open(file.path(), progress)?;
+    let trace = if nsys::is_export(&db)? {
+        nsys::read(file.path(), progress)?.into()
+    } else if gdbg::is_session(&db)? {
+        gdbg::read(&db)?
+    } else if rocprof::rocpd::is_rocpd(&db)? {
+        rocprof::rocpd::read(&db)?
+    } else if rocprof::rpd::is_rpd(&db)? {
+        rocprof::rpd::read(&db)?
+    } else {
+        return Ok(Imported::Database(file));
+    };
+    Ok(Imported::Trace(trace))
 }
 
 fn read_input(input: Input, origin: Origin) -> Result<Imported> {
     let progress = origin.progress;
     let (format, input) = recognise(input)?;
-    Ok(match format {
-        Format::Archive(kind) => Imported::Archive(Archive::unpack(kind, input)?),
-        Format::Database => read_database(input.into_file()?, progress)?,
+    Ok(Imported::Trace(match format {
+        Format::Archive(kind) => return Archive::unpack(kind, input).map(Imported::Archive),
+        Format::Database => return read_database(input.into_file()?, progress),
         Format::NcuReport => ncu::report::read(input)?.into(),
         Format::NsysReport => nsys_report::read(&input.into_file()?, progress)?.into(),
-        Format::Chrome => Imported::Trace(Trace { layers: chrome::read(input)?, ..Trace::default() }),
+        Format::Chrome => chrome::read(input)?,
         Format::Hatchet => hatchet::read(input)?.into(),
         Format::Pickle => snapshot::read(input)?.into(),
-        Format::RocprofJson => Imported::Trace(rocprof::json::read(input)?),
+        Format::RocprofJson => rocprof::json::read(input)?,
         Format::Xplane => xplane::read(std::fs::File::open(input.into_file()?.path())?)?.into(),
-        Format::Text => Imported::Trace(text::read(input, origin)?),
-    })
+        Format::Text => text::read(input, origin)?,
+    }))
 }
 
 /// Gives a code and a next step to an error that came from a decoder or from SQLite. The system's errors have their own.
 fn explained(error: anyhow::Error) -> anyhow::Error {
-    let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+    let io = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
     let database =
         error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
     if let Some(limit) = io.and_then(|io| io.get_ref()?.downcast_ref::<Problem>()) {
@@ -209,11 +238,7 @@ fn explained(error: anyhow::Error) -> anyhow::Error {
             crate::limits::too_large("the size of a value", crate::limits::DOCUMENT_BYTES)
         }
         _ if crate::error::code_and_hint(&error).0 != Diagnostic::Other => error,
-        _ => problem(
-            Diagnostic::DamagedTrace,
-            format!("it is damaged or truncated: {error:#}"),
-            "Copy it again, or record it anew.",
-        ),
+        _ => damaged(format!("it is damaged or truncated: {error:#}")),
     }
 }
 

@@ -77,10 +77,11 @@ impl<R: BufRead> Read for Gzip<R> {
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            self.0 = match skip_padding(member.get_mut())? {
-                true => self.0.take().map(|member| GzDecoder::new(member.into_inner())),
-                false => None,
-            };
+            if skip_padding(member.get_mut())? {
+                self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner()));
+            } else {
+                self.0 = None;
+            }
         }
         Ok(0)
     }

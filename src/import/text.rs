@@ -1,7 +1,7 @@
 //! Text that is not JSON: what Nsight Compute, `nsys stats` or rocprof write as CSV or print, or else a log that
 //! says why there is none. A job's log may have the output of the first two together.
 
-use super::table::{self, Item, Tables};
+use super::table::{Item, Tables};
 use super::{Origin, Trace, Writer, ncu, not_a_trace, nsys_stats, rocprof};
 use anyhow::Result;
 use std::io::Read;
@@ -21,8 +21,7 @@ pub fn kind(source: impl Read) -> Option<Kind> {
     while let Ok(Some(item)) = tables.read() {
         match item {
             Item::Header(header) => {
-                let writer = if header.writer == table::Writer::Ncu { Writer::Ncu } else { Writer::Nsys };
-                return Some(Kind { writer, is_printed: header.is_printed() });
+                return Some(Kind { writer: header.writer, is_printed: header.is_printed() });
             }
             // The summary that rocprofv3 prints has a bar after its last column too.
             Item::Other(line) if rocprof::csv::is_header(&line) => {
@@ -49,7 +48,7 @@ pub fn read(source: impl Read, origin: Origin) -> Result<Trace> {
     let mut ncu_csv = None;
     while let Some(item) = tables.read()? {
         match item {
-            Item::Header(header) if header.writer == table::Writer::Ncu => {
+            Item::Header(header) if header.writer == Writer::Ncu => {
                 ncu_csv = Some(header);
                 break;
             }
@@ -76,10 +75,8 @@ pub fn read(source: impl Read, origin: Origin) -> Result<Trace> {
     } else if page.has_launches() {
         layers.push(page.finish(&log, tables.is_cut())?);
     } else if layers.is_empty() {
-        return Err(log
-            .error()
-            .or(nsys_refusal)
-            .unwrap_or_else(|| not_a_trace("its content matches no known format")));
+        let refusal = log.error().or(nsys_refusal);
+        return Err(refusal.unwrap_or_else(|| not_a_trace("its content matches no known format")));
     }
-    Ok(Trace { layers, ..Trace::default() })
+    Ok(layers.into())
 }

@@ -9,6 +9,7 @@ use super::origins::{Moment, Origins, Sites};
 use super::tensors::{TensorReport, Tensors};
 use super::unanswered;
 use super::{Anomalies, Anomaly, is_valid_time};
+use crate::limits;
 use crate::model::*;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
@@ -83,13 +84,22 @@ impl HostSide {
         self.labels.nvtx(name)
     }
 
+    /// Whether an event can have this time. If not, it is counted as dropped.
+    fn accepts(&mut self, start: Ns, duration: Ns) -> bool {
+        let valid = is_valid_time(start, duration);
+        if !valid {
+            self.anomalies.count(Anomaly::InvalidHostTime);
+        }
+        valid
+    }
+
     /// `end` is `None` for a range that was never closed.
     pub fn range(&mut self, label: LabelId, thread: ThreadId, start: Ns, end: Option<Ns>) {
         let range = Range { start, end: end.unwrap_or(start), label, thread, context: ContextId::ROOT };
+        if !self.accepts(start, range.end.saturating_sub(start)) {
+            return;
+        }
         match end {
-            _ if !is_valid_time(start, range.end.saturating_sub(start)) => {
-                self.anomalies.count(Anomaly::InvalidHostTime)
-            }
             Some(_) => self.ranges.push(range),
             None => self.unclosed.push(range),
         }
@@ -113,8 +123,8 @@ impl HostSide {
         correlation: u32,
         site: Option<SiteId>,
     ) {
-        if !is_valid_time(start, duration) {
-            return self.anomalies.count(Anomaly::InvalidHostTime);
+        if !self.accepts(start, duration) {
+            return;
         }
         self.api.count(api, 1, duration);
         let role = api.role;
@@ -149,9 +159,8 @@ impl HostSide {
     }
 
     pub fn sample(&mut self, sample: HostSample) {
-        match is_valid_time(sample.start, sample.end.saturating_sub(sample.start)) {
-            true => self.samples.push(sample),
-            false => self.anomalies.count(Anomaly::InvalidHostTime),
+        if self.accepts(sample.start, sample.end.saturating_sub(sample.start)) {
+            self.samples.push(sample);
         }
     }
 
@@ -163,9 +172,8 @@ impl HostSide {
     }
 
     pub fn event_call(&mut self, call: EventCall) {
-        match is_valid_time(call.time, 0) {
-            true => self.event_calls.push(call),
-            false => self.anomalies.count(Anomaly::InvalidHostTime),
+        if self.accepts(call.time, 0) {
+            self.event_calls.push(call);
         }
     }
 
@@ -178,8 +186,8 @@ impl HostSide {
         thread: ThreadId,
         correlation: u32,
     ) {
-        if !is_valid_time(time, 0) {
-            return self.anomalies.count(Anomaly::InvalidHostTime);
+        if !self.accepts(time, 0) {
+            return;
         }
         let MemoryChange { is_alloc, kind, address, bytes } = change;
         let event = MemoryEvent {
@@ -187,7 +195,7 @@ impl HostSide {
             is_alloc,
             kind,
             address,
-            bytes: bytes.min(1 << 50),
+            bytes: bytes.min(limits::COPY_BYTES),
             device: DeviceId::from_index(0),
             thread,
             site: None,
@@ -198,14 +206,13 @@ impl HostSide {
 
     pub fn tensor(&mut self, report: TensorReport) {
         if is_valid_time(report.moment.time, 0) {
-            self.tensors.reports.push(TensorReport { bytes: report.bytes.min(1 << 50), ..report });
+            self.tensors.reports.push(TensorReport { bytes: report.bytes.min(limits::COPY_BYTES), ..report });
         }
     }
 
     pub fn pause(&mut self, pause: Pause) {
-        match is_valid_time(pause.start, pause.end.saturating_sub(pause.start)) {
-            true => self.pauses.push(pause),
-            false => self.anomalies.count(Anomaly::InvalidHostTime),
+        if self.accepts(pause.start, pause.end.saturating_sub(pause.start)) {
+            self.pauses.push(pause);
         }
     }
 

@@ -56,7 +56,9 @@ pub struct Launchers {
 
 impl Launchers {
     pub fn add(&mut self, call: Launcher, site: Option<SiteId>, runs_kernels: bool) {
-        self.optional.extend((!runs_kernels).then_some(call.key));
+        if !runs_kernels {
+            self.optional.push(call.key);
+        }
         self.sites.extend(site.map(|site| (call.key, site)));
         self.calls.push(call);
     }
@@ -119,18 +121,18 @@ impl Launchers {
             work.thread = Some(call.thread);
         }
         let calls = std::mem::take(&mut self.calls);
-        let runs_kernels = |(call, _): &(&Launcher, bool)| self.optional.binary_search(&call.key).is_err();
+        let runs_kernels = |call: &Launcher| self.optional.binary_search(&call.key).is_err();
         let all = calls.iter().zip(has_work);
-        if !all.clone().any(|own| !own.1 && runs_kernels(&own)) {
+        if all.clone().all(|(call, has_work)| has_work || !runs_kernels(call)) {
             return Unjoined { orphans, calls: Vec::new() };
         }
-        let call = |(call, has_work): (&Launcher, bool)| Call {
+        let outcome = |(call, has_work): (&Launcher, bool)| Call {
             start: call.start,
             end: call.start + Ns::from(call.ns),
             thread: call.thread,
             has_work,
         };
-        Unjoined { orphans, calls: all.filter(runs_kernels).map(call).collect() }
+        Unjoined { orphans, calls: all.filter(|(call, _)| runs_kernels(call)).map(outcome).collect() }
     }
 
     /// Work has its site through its variant, so each variant is split by the sites that launched it.

@@ -49,11 +49,22 @@ struct NameBudget(usize);
 impl NameBudget {
     fn spend(&mut self, bytes: usize) -> Result<()> {
         self.0 += bytes;
-        match (bytes > limits::NAME_BYTES, self.0 > limits::ALL_NAMES_BYTES) {
-            (true, _) => Err(limits::too_large("the length of a name", limits::NAME_BYTES)),
-            (_, true) => Err(limits::too_large("the length of all names together", limits::ALL_NAMES_BYTES)),
-            _ => Ok(()),
+        if bytes > limits::NAME_BYTES {
+            return Err(limits::too_large("the length of a name", limits::NAME_BYTES));
         }
+        if self.0 > limits::ALL_NAMES_BYTES {
+            return Err(limits::too_large("the length of all names together", limits::ALL_NAMES_BYTES));
+        }
+        Ok(())
+    }
+}
+
+/// A loss with a known cause explains the calls that lack their work.
+fn drop_explained(warnings: &mut Vec<Warning>) {
+    let is_symptom =
+        |warning: &Warning| matches!(warning.code, Diagnostic::MissingRecords | Diagnostic::MissingEnds);
+    if warnings.iter().any(|warning| warning.code.loss() == Loss::Work && !is_symptom(warning)) {
+        warnings.retain(|warning| !is_symptom(warning));
     }
 }
 
@@ -85,24 +96,17 @@ impl Builder {
     pub fn finish(mut self, info: LayerInfo, what: &str, hint: &str) -> Result<Layer> {
         let mut layer = Layer::new(info);
         let nodes = std::mem::take(&mut self.gpu.nodes);
-        self.host.tensors.drafts.keys().for_each(|pool| _ = self.gpu.device(pool.device));
+        // A card with tensors is kept even if it has no work.
+        for pool in self.host.tensors.drafts.keys() {
+            self.gpu.device(pool.device);
+        }
         let mut anomalies = self.gpu.finish(&mut layer);
         anomalies.absorb(self.host.finish(&mut layer, &nodes)?);
         layer.info.warnings.extend(anomalies.warnings());
-        // A loss with a known cause explains the calls that lack their work.
-        let is_unexplained =
-            |warning: &Warning| [Diagnostic::MissingRecords, Diagnostic::MissingEnds].contains(&warning.code);
-        if layer
-            .info
-            .warnings
-            .iter()
-            .any(|warning| warning.code.loss() == Loss::Work && !is_unexplained(warning))
-        {
-            layer.info.warnings.retain(|warning| !is_unexplained(warning));
-        }
+        drop_explained(&mut layer.info.warnings);
         let skew = clocks::reconcile(&mut layer);
         layer.info.warnings.extend(skew);
-        // Tools list work nearly in order, which a stable sort exploits. Its buffer is needed only now that the calls are freed.
+        // Tools list work nearly in order, which a stable sort exploits. The calls are freed by now, to make room for it.
         layer.events.work.sort_by_key(|work| (work.start, work.correlation, work.duration));
 
         let is_graph = layer.variants.map(|variant| variant.activity == Activity::Graph);

@@ -188,7 +188,10 @@ impl Origins {
         marker: Option<LabelId>,
         sites: &mut Sites,
     ) -> Vec<Option<SiteId>> {
-        let (Some(marker), Some(_)) = (marker, calls.clone().next()) else { return Vec::new() };
+        let Some(marker) = marker else { return Vec::new() };
+        if calls.clone().next().is_none() {
+            return Vec::new();
+        }
         if self.node_origins.is_empty() {
             self.backward.sort_unstable_by_key(|node| (node.start.thread, node.start.time));
             self.node_origins = self.forward_sites(sites);

@@ -19,6 +19,11 @@ impl Report for Done {
     }
 }
 
+/// A timestamp, to the minute.
+pub fn minute(timestamp: &Option<String>) -> Option<String> {
+    Some(timestamp.as_ref()?.get(..16)?.replace('T', " "))
+}
+
 fn holdings(row: &LayerRow) -> String {
     let coverage = &row.coverage;
     let parts = [
@@ -31,7 +36,7 @@ fn holdings(row: &LayerRow) -> String {
         (coverage.profiled, "counters"),
         (coverage.counter_samples, "samples"),
     ];
-    let held: Vec<&str> = parts.into_iter().filter(|part| part.0 > 0).map(|part| part.1).collect();
+    let held: Vec<&str> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, name)| name).collect();
     if held.is_empty() { "totals".to_owned() } else { held.join(" ") }
 }
 
@@ -75,16 +80,13 @@ impl Report for Sessions {
             Table::of(&self.sessions)
                 .word("", |row| row.current.then(|| "*".to_owned()))
                 .word("name", |row| row.name.clone())
-                .word("date (UTC)", |row| Some(row.date.as_ref()?.get(..16)?.replace('T', " ")))
+                .word("date (UTC)", |row| minute(&row.date))
                 .count("kernels", |row| row.kernels)
                 .count("launches", |row| row.launches)
                 .name("layers", |row| {
                     let sources: Vec<&str> = row.layers.iter().map(|source| source.word()).collect();
-                    format!(
-                        "{}{}",
-                        sources.join("+"),
-                        if row.runs > 1 { format!(" x{}", row.runs) } else { String::new() }
-                    )
+                    let runs = if row.runs > 1 { format!(" x{}", row.runs) } else { String::new() };
+                    sources.join("+") + &runs
                 })
                 .name("device", |row| row.device.clone())
                 .name("target", |row| row.target.clone()),

@@ -5,21 +5,17 @@ use crate::collect::Checkup;
 
 impl Report for Checkup {
     fn present(&self, page: &mut Page) {
-        match self.can_record {
-            true => page.toned(Tone::Good, "This machine can record."),
-            false => {
-                page.toned(Tone::Bad, "This machine cannot record yet. It can import and analyse traces.")
-            }
+        if self.can_record {
+            page.toned(Tone::Good, "This machine can record.");
+        } else {
+            page.toned(Tone::Bad, "This machine cannot record yet. It can import and analyse traces.");
         }
         page.table(
             Table::of(&self.components)
                 .word("", |part| part.name.to_owned())
-                .name("state", |part| {
-                    part.issue
-                        .as_ref()
-                        .map(|issue| issue.code.to_string())
-                        .or(part.version.clone())
-                        .unwrap_or("found".to_owned())
+                .name("state", |part| match &part.issue {
+                    Some(issue) => issue.code.to_string(),
+                    None => part.version.clone().unwrap_or("found".to_owned()),
                 })
                 .word("needed for", |part| part.needed_for.to_owned())
                 .name("path", |part| part.path.as_ref().map(|path| path.display().to_string())),
@@ -30,15 +26,8 @@ impl Report for Checkup {
         for issue in issues {
             page.text(format!("{}: {}. {}", issue.code, issue.message, issue.fix));
             if !issue.searched.is_empty() {
-                page.note(format!(
-                    "Looked in: {}",
-                    issue
-                        .searched
-                        .iter()
-                        .map(|place| place.display().to_string())
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                ));
+                let places = Vec::from_iter(issue.searched.iter().map(|place| place.display().to_string()));
+                page.note(format!("Looked in: {}", places.join(", ")));
             }
         }
     }

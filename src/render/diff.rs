@@ -1,27 +1,28 @@
-//! `diff`: the verdict, the causes, and where they sit; and the same as JUnit XML.
+//! `diff`: the verdict, the causes, and where they sit.
 
 use super::{Page, Records, Report, Table, Tone, records};
 use crate::diff::{Basis, Cause, CauseKind, Change, Diff, FEWEST_RUNS, Fate, KindVerdict, Shift, Verdict};
-use crate::model::{Line, Warning};
+use crate::model::Line;
 use crate::query::Listing;
-use crate::text::harmless;
 use crate::units::{bytes, counted, mean_count, signed_time, time};
-use quick_xml::escape::escape;
 use serde::Serialize;
-use std::fmt::Write;
 
 const MOST_SHIFTS: usize = 6;
 
 /// A diff with the number of causes that its table shows.
 #[derive(Serialize)]
 #[serde(transparent)]
-pub struct ShownDiff<'a>(pub &'a Diff, #[serde(skip)] pub Option<usize>);
+pub struct ShownDiff<'a> {
+    pub diff: &'a Diff,
+    #[serde(skip)]
+    pub limit: Option<usize>,
+}
 
 fn spread(change: &Change) -> Option<String> {
     change.interval_ns.map(|[low, high]| format!("±{}", time((high - low) / 2)))
 }
 
-fn remark(cause: &Cause) -> Option<String> {
+pub fn remark(cause: &Cause) -> Option<String> {
     let sizes = cause.before_bytes.zip(cause.after_bytes).filter(|(before, after)| before != after);
     match (cause.fate, sizes) {
         (Some(fate @ (Fate::New | Fate::Gone)), _) => Some(fate.to_string()),
@@ -71,7 +72,7 @@ fn kinds_table(kinds: &[KindVerdict]) -> Table<'_, KindVerdict> {
 impl ShownDiff<'_> {
     fn shifts(&self, page: &mut Page, header: &str, shifts: &[Shift]) {
         let is_weighty = |shift: &&Shift| {
-            shift.change.delta_ns != 0 && 20 * shift.change.delta_ns.abs() >= self.0.gpu.delta_ns.abs()
+            shift.change.delta_ns != 0 && 20 * shift.change.delta_ns.abs() >= self.diff.gpu.delta_ns.abs()
         };
         let shown: Vec<&Shift> = shifts.iter().filter(is_weighty).take(MOST_SHIFTS).collect();
         page.table(
@@ -84,18 +85,17 @@ impl ShownDiff<'_> {
     }
 
     fn basis(&self) -> String {
-        let diff = self.0;
+        let diff = self.diff;
         let [base, new] = [&diff.base, &diff.new].map(|side| {
-            let steps = match &side.steps {
-                Some(steps) if diff.basis == Basis::Step => {
-                    Some(format!("{} of {} steady", steps.steady, counted(steps.count as u64, "step")))
-                }
-                _ => None,
-            };
-            let details: Vec<String> = [(side.runs > 1).then(|| format!("{} runs", side.runs)), steps]
-                .into_iter()
-                .flatten()
-                .collect();
+            let mut details = Vec::new();
+            if side.runs > 1 {
+                details.push(format!("{} runs", side.runs));
+            }
+            if let Some(steps) = &side.steps
+                && diff.basis == Basis::Step
+            {
+                details.push(format!("{} of {} steady", steps.steady, counted(steps.count as u64, "step")));
+            }
             if details.is_empty() {
                 side.name.clone()
             } else {
@@ -116,7 +116,7 @@ impl ShownDiff<'_> {
 
 impl Report for ShownDiff<'_> {
     fn present(&self, page: &mut Page) {
-        let diff = self.0;
+        let diff = self.diff;
         let tone = match diff.verdict {
             Verdict::Regressed => Tone::Bad,
             Verdict::Inconclusive => Tone::Strong,
@@ -131,9 +131,9 @@ impl Report for ShownDiff<'_> {
         if diff.verdict == Verdict::Improved {
             causes.sort_by_key(|cause| (!cause.counts, if cause.counts { cause.change.delta_ns } else { 0 }));
         }
-        let listing = Listing::new(causes.iter().copied(), self.1);
+        let listing = Listing::new(causes.iter().copied(), self.limit);
         page.table(causes_table(&listing));
-        for cause in causes.iter().take(self.1.unwrap_or(usize::MAX).min(MOST_SHIFTS)) {
+        for cause in causes.iter().take(self.limit.unwrap_or(usize::MAX).min(MOST_SHIFTS)) {
             if let Some(earlier) = &cause.renamed_from {
                 page.note(format!("{} was {earlier}.", cause.short_name));
             }
@@ -168,62 +168,6 @@ impl Report for ShownDiff<'_> {
     }
 
     fn records(&self) -> Records<'_> {
-        records(&self.0.kernels)
+        records(&self.diff.kernels)
     }
-}
-
-/// The verdict, each check, and each kernel and cause as a test case. Those that made a regression fail.
-/// Each warning is a skipped case, which test reports show.
-pub fn junit(diff: &Diff) -> Result<String, std::fmt::Error> {
-    let is_regressed = diff.verdict == Verdict::Regressed;
-    let outcome =
-        if diff.verdict == Verdict::Inconclusive { Some("error") } else { is_regressed.then_some("failure") };
-    let mut cases = vec![("verdict", "GPU performance".to_owned(), outcome, diff.message.clone())];
-    if diff.verdict != Verdict::Inconclusive {
-        cases.extend(diff.checks.iter().map(|check| {
-            ("check", check.name.clone(), (!check.passed).then_some("failure"), check.message.clone())
-        }));
-        for cause in
-            diff.kernels.iter().chain(diff.causes.iter().filter(|cause| cause.kind > CauseKind::Transfer))
-        {
-            let change = &cause.change;
-            let is_worse = change.delta_ns > 0
-                || (cause.kind == CauseKind::Memory && cause.after_bytes > cause.before_bytes);
-            let remark = remark(cause).map(|remark| format!(" ({remark})")).unwrap_or_default();
-            let message = format!("{} > {}{remark}", time(change.before_ns), time(change.after_ns));
-            cases.push((
-                cause.kind.word(),
-                cause.short_name.clone(),
-                (is_regressed && cause.counts && is_worse).then_some("failure"),
-                message,
-            ));
-        }
-    }
-    let warning =
-        |warning: &Warning| ("warning", warning.code.to_string(), Some("skipped"), warning.message.clone());
-    cases.extend(diff.warnings.iter().map(warning));
-    // XML has no way to write U+FFFE and U+FFFF.
-    let text = |text: &str| escape(harmless(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).into_owned();
-    let count = |kind| cases.iter().filter(|case| case.2 == Some(kind)).count();
-    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
-    writeln!(
-        xml,
-        "  <testsuite name=\"dbg gpu diff\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">",
-        cases.len(),
-        count("failure"),
-        count("error"),
-        count("skipped")
-    )?;
-    for (class, name, outcome, message) in &cases {
-        let body = outcome.map_or_else(
-            || format!("<system-out>{}</system-out>", text(message)),
-            |kind| format!("<{kind} message=\"{}\"/>", text(message)),
-        );
-        writeln!(
-            xml,
-            "    <testcase classname=\"dbg-gpu.{class}\" name=\"{}\">{body}</testcase>",
-            text(name)
-        )?;
-    }
-    Ok(xml + "  </testsuite>\n</testsuites>\n")
 }

@@ -34,6 +34,21 @@ fn line(finding: &Finding) -> Option<String> {
     Some(if code.is_empty() { link } else { format!("{link}: {code}") })
 }
 
+/// Its code, and all that says where it is.
+fn place(finding: &Finding) -> String {
+    let library_line =
+        finding.library_line.as_ref().filter(|line| Some(*line) != finding.source_line.as_ref());
+    let parts = [
+        Some(finding.code.to_string()),
+        finding.rank.map(|rank| format!("rank {rank}")),
+        finding.region.clone(),
+        finding.operator.clone(),
+        finding.module.clone(),
+        library_line.map(|line| Line::link(line)),
+    ];
+    format!("[{}]", Vec::from_iter(parts.into_iter().flatten()).join(", "))
+}
+
 pub fn present(page: &mut Page, findings: &Listing<Finding>, with_evidence: bool) {
     for (at, finding) in findings.iter().enumerate() {
         let per = if finding.per_step { "/step" } else { "" };
@@ -49,21 +64,7 @@ pub fn present(page: &mut Page, findings: &Listing<Finding>, with_evidence: bool
         }
         details.push(finding.fix.clone());
         if with_evidence {
-            let rank = finding.rank.map(|rank| format!("rank {rank}"));
-            let place = [
-                Some(finding.code.to_string()),
-                rank,
-                finding.region.clone(),
-                finding.operator.clone(),
-                finding.module.clone(),
-                finding
-                    .library_line
-                    .as_deref()
-                    .filter(|line| Some(*line) != finding.source_line.as_deref())
-                    .map(Line::link),
-            ];
-
-            details.push(format!("[{}]", place.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+            details.push(place(finding));
         }
         page.blocks.push(Block::Item { number: at + 1, headline: finding.message.clone(), figure, details });
     }

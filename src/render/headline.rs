@@ -38,17 +38,20 @@ fn limit(judged: &Judged, stretch: &Stretch) -> &'static str {
     let is_compute = judged.compute_ns >= others_ns;
     let is_comm = judged.exposed_comm_ns >= judged.exposed_copy_ns;
     if share(stretch.busy_ns, stretch.wall_ns) >= BUSY_PCT {
-        return match () {
-            _ if is_compute => "so its kernels set the pace",
-            _ if is_comm => "so communication sets the pace",
-            _ => "so copies set the pace",
+        return if is_compute {
+            "so its kernels set the pace"
+        } else if is_comm {
+            "so communication sets the pace"
+        } else {
+            "so copies set the pace"
         };
     }
-    match () {
-        _ if !is_compute && others_ns > judged.idle_ns && is_comm => "mostly on communication",
-        _ if !is_compute && others_ns > judged.idle_ns => "mostly on copies",
-        _ if 2 * judged.queued_idle_ns > judged.idle_ns => "and is otherwise mostly idle with work queued",
-        _ => "and otherwise waits for the host",
+    if !is_compute && others_ns > judged.idle_ns {
+        if is_comm { "mostly on communication" } else { "mostly on copies" }
+    } else if 2 * judged.queued_idle_ns > judged.idle_ns {
+        "and is otherwise mostly idle with work queued"
+    } else {
+        "and otherwise waits for the host"
     }
 }
 
@@ -56,18 +59,18 @@ impl Summary {
     fn stretch(&self) -> Stretch {
         let judged = &self.judged;
         let Some(steps) = &self.steps else {
-            let (subject, wall_ns) = match judged.start_up_ns > judged.total_ns() / 20 {
-                true => ("After start-up, the run takes", judged.total_ns()),
-                false => ("The run takes", judged.total_ns() + judged.start_up_ns),
+            let (subject, wall_ns) = if judged.start_up_ns > judged.total_ns() / 20 {
+                ("After start-up, the run takes", judged.total_ns())
+            } else {
+                ("The run takes", judged.total_ns() + judged.start_up_ns)
             };
             return Stretch { subject: subject.to_owned(), wall_ns, busy_ns: judged.busy_ns };
         };
         let step = one_step(steps, self.step_kinds.len() > 1);
-        let (subject, wall_ns) = match () {
-            _ if steps.has_time_between() => {
-                (format!("{step} and the time until the next take"), steps.period_ns())
-            }
-            _ => (format!("{step} takes"), judged.pace_ns(steps)),
+        let (subject, wall_ns) = if steps.has_time_between() {
+            (format!("{step} and the time until the next take"), steps.period_ns())
+        } else {
+            (format!("{step} takes"), judged.pace_ns(steps))
         };
         Stretch { subject, wall_ns, busy_ns: steps.gpu_ns }
     }

@@ -1,7 +1,8 @@
 //! History for a person: the change that matters first, then the trends or the leaderboard, then the machines.
 
+use super::basics::minute;
+use super::{Page, Records, Report, Table, Tone, made_records, records};
 use crate::history::{Board, Cell, Change, History, Outcome, Run, Series, State};
-use crate::render::{Page, Records, Report, Table, Tone, made_records, records};
 use crate::units::{counted, percent, signed_time, time};
 use serde_json::{Map, Value, json};
 
@@ -27,10 +28,6 @@ fn signed_percent(change: &Change) -> String {
 
 fn last_change(series: &Series) -> Option<&Change> {
     series.changes.iter().rfind(|change| change.state != State::Reverted)
-}
-
-fn day(created: &Option<String>) -> Option<String> {
-    Some(created.as_ref()?.get(..16)?.replace('T', " "))
 }
 
 fn cell_text(cell: &Option<Cell>, says_unit: bool) -> String {
@@ -102,7 +99,7 @@ impl History {
         page.table(
             Table::of(shown)
                 .word("at", |(_, point)| point.label.clone())
-                .word("recorded (UTC)", |(_, point)| day(&run(&point.runs).created))
+                .word("recorded (UTC)", |(_, point)| minute(&run(&point.runs).created))
                 .count("runs", |(_, point)| point.runs.len() as u64)
                 .time(if series.per_step { "per step" } else { "per run" }, |(_, point)| point.value_ns)
                 .word("change", |(at, _)| change(*at).map(signed_percent))
@@ -127,10 +124,14 @@ impl History {
                 .count("points", |series| series.points.len() as u64)
                 .name("series", |series| series.name.clone()),
         );
-        if let [series] = &self.series[..] && self.series.more == 0 {
+        if let [series] = &self.series[..]
+            && self.series.more == 0
+        {
             self.present_points(page, series);
         }
-        let mut changes: Vec<(&Series, &Change)> = self.all_series().flat_map(|series| series.changes.iter().map(move |change| (series, change)))
+        let mut changes: Vec<(&Series, &Change)> = self
+            .all_series()
+            .flat_map(|series| series.changes.iter().map(move |change| (series, change)))
             .collect();
         changes.sort_by_key(|(series, change)| series.points[change.point].runs[0]);
         page.table(
@@ -187,7 +188,7 @@ impl History {
                 .name("machine", |machine| machine.name.clone())
                 .count("runs", |machine| machine.runs)
                 .count("failed", |machine| machine.failed)
-                .word("last run (UTC)", |machine| day(&machine.last_run))
+                .word("last run (UTC)", |machine| minute(&machine.last_run))
                 .word("driver", |machine| machine.driver.clone())
                 .word("CUDA", |machine| machine.cuda.clone())
                 .name("GPU", |machine| machine.gpu.clone().filter(|gpu| *gpu != machine.name)),
@@ -196,7 +197,7 @@ impl History {
         page.table(
             Table::of(self.newest(&failed))
                 .name("failed run", |run| run.name.clone())
-                .word("recorded (UTC)", |run| day(&run.created))
+                .word("recorded (UTC)", |run| minute(&run.created))
                 .figure("exit status", |run| run.exit_status.map(|status| status.to_string()))
                 .word("commit", |run| run.short_commit().map(str::to_owned))
                 .name("machine", |run| run.machine.clone()),

@@ -2,6 +2,7 @@
 //! format has one place where text is made harmless, and everything passes through it.
 
 mod basics;
+mod bench;
 mod check;
 mod csv;
 mod diff;
@@ -9,9 +10,10 @@ mod findings;
 mod headline;
 mod history;
 pub mod html;
-mod live;
+mod junit;
 mod markdown;
 mod page;
+mod probe;
 mod queries;
 mod summary;
 mod tensors;
@@ -19,7 +21,8 @@ mod terminal;
 mod utilization;
 
 pub use basics::Done;
-pub use diff::{ShownDiff, junit};
+pub use diff::ShownDiff;
+pub use junit::junit;
 pub use page::{Page, Table, Tone};
 pub use terminal::Terminal;
 

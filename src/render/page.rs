@@ -36,6 +36,11 @@ impl Page {
         Self { width, blocks: Vec::new() }
     }
 
+    /// Whether tables have room for their lesser columns.
+    pub fn is_wide(&self) -> bool {
+        self.width >= 100
+    }
+
     pub fn toned(&mut self, tone: Tone, text: impl Into<String>) {
         self.blocks.push(Block::Text(tone, text.into()));
     }

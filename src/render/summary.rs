@@ -108,74 +108,7 @@ impl Summary {
         page.note("Next: dbg gpu memory, or dbg gpu suggest");
     }
 
-    fn split(&self) -> String {
-        let judged = &self.judged;
-        let parts = [
-            ("compute", judged.compute_ns),
-            ("exposed communication", judged.exposed_comm_ns),
-            ("exposed copies", judged.exposed_copy_ns),
-            ("idle", judged.idle_ns),
-        ];
-        let parts =
-            parts.into_iter().filter(|part| part.1 > 0).map(|(name, ns)| format!("{name} {}", time(ns)));
-        let rank = match self.slowest_rank {
-            Some(rank) if self.ranks > 1 => format!(" on rank {rank}"),
-            _ => String::new(),
-        };
-        // The headline has the median step, and the findings' shares are of the mean.
-        let is_skewed = |step_ns: Ns| 10 * (judged.total_ns() - step_ns).abs() > step_ns;
-        let subject = match self.step_ns() {
-            _ if !judged.per_step => "Time".to_owned(),
-            Some(step_ns) if !self.is_partial && is_skewed(step_ns) => {
-                format!("Mean step ({})", time(judged.total_ns()))
-            }
-            _ => "Mean step".to_owned(),
-        };
-        format!("{subject}{rank}: {}", parts.collect::<Vec<_>>().join(", "))
-    }
-
-    fn next(&self) -> String {
-        let first = match () {
-            _ if !self.findings.is_empty() => "dbg gpu suggest",
-            _ if self.ranks > 1 => "dbg gpu ranks",
-            _ => "dbg gpu kernels",
-        };
-        let lacks = |what| self.missing.contains(&what);
-        let second = match () {
-            _ if self.is_amd && lacks("timeline") => "rocprofv3 --kernel-trace for a timeline",
-            _ if lacks("timeline") => "collect -- COMMAND for a timeline",
-            _ if self.has_stacks && self.judged.per_step => "dbg gpu lines --steady",
-            _ if self.has_stacks => "dbg gpu lines",
-            _ if self.is_amd => "dbg gpu gaps",
-            _ if lacks("operators") && self.is_pytorch => "collect --ops for operator names",
-            _ if lacks("counters") => "collect --counters for what bounds the kernels",
-            _ => "dbg gpu roofline",
-        };
-        format!("Next: {first}, or {second}")
-    }
-}
-
-impl Report for Summary {
-    fn present(&self, page: &mut Page) {
-        page.text(self.title());
-        page.headline(self.answer());
-        if let Some(shortage) = &self.out_of_memory {
-            page.table(tensors::holders(Table::of(&shortage.holders), "held"));
-        }
-        if self.out_of_memory.is_some() || self.is_about_memory() {
-            return self.present_memory(page);
-        }
-        if let Some(words) = self.utilization.words()
-            && !self.is_partial
-        {
-            page.text(words);
-        }
-        if let Some(words) = self.loads()
-            && !self.is_partial
-        {
-            page.text(words);
-        }
-        self.present_kinds(page);
+    fn present_phases(&self, page: &mut Page) {
         let mut phases: Vec<_> = self.phases.iter().enumerate().collect();
         phases.sort_by_key(|(_, phase)| std::cmp::Reverse(phase.total_ns()));
         // Libraries such as NCCL mark their own calls, in a program that may have marked nothing.
@@ -201,6 +134,9 @@ impl Report for Summary {
         if !phases.is_empty() && 2 * in_phases_ns < self.judged.busy_ns {
             page.text("Most of the GPU work is in none of these regions.");
         }
+    }
+
+    fn present_devices(&self, page: &mut Page) {
         if (2..=MOST_DEVICES).contains(&self.devices.len()) {
             page.table(
                 Table::of(&self.devices)
@@ -213,13 +149,9 @@ impl Report for Summary {
                     .time("idle", |split| split.idle_ns),
             );
         }
-        findings::present(page, &self.findings, false);
-        if has_timeline && !self.is_partial && self.findings.is_empty() {
-            page.text("Nothing to suggest: none of the known causes of lost time shows here.");
-        }
-        if has_timeline {
-            page.note(self.split());
-        }
+    }
+
+    fn present_classes(&self, page: &mut Page) {
         let named: Vec<&Part> = self
             .classes
             .iter()
@@ -233,6 +165,14 @@ impl Report for Summary {
         } else if !self.top_kernels.is_empty() {
             page.note(format!("GPU work: {}", shares(&self.top_kernels)));
         }
+    }
+
+    /// The faint lines at the end.
+    fn present_notes(&self, page: &mut Page) {
+        if !self.devices.is_empty() {
+            page.note(self.split());
+        }
+        self.present_classes(page);
         page.note(format!(
             "In all: {} of {} ({}), {} ({}), {}",
             counted(self.launches, "launch"),
@@ -269,6 +209,80 @@ impl Report for Summary {
             page.note(format!("Not in this session: {}", missing.join(", ")));
         }
         page.note(self.next());
+    }
+
+    fn split(&self) -> String {
+        let judged = &self.judged;
+        let parts = [
+            ("compute", judged.compute_ns),
+            ("exposed communication", judged.exposed_comm_ns),
+            ("exposed copies", judged.exposed_copy_ns),
+            ("idle", judged.idle_ns),
+        ];
+        let parts =
+            parts.into_iter().filter(|(_, ns)| *ns > 0).map(|(name, ns)| format!("{name} {}", time(ns)));
+        let rank = match self.slowest_rank {
+            Some(rank) if self.ranks > 1 => format!(" on rank {rank}"),
+            _ => String::new(),
+        };
+        // The headline has the median step, and the findings' shares are of the mean.
+        let is_skewed = |step_ns: Ns| 10 * (judged.total_ns() - step_ns).abs() > step_ns;
+        let subject = match self.step_ns() {
+            _ if !judged.per_step => "Time".to_owned(),
+            Some(step_ns) if !self.is_partial && is_skewed(step_ns) => {
+                format!("Mean step ({})", time(judged.total_ns()))
+            }
+            _ => "Mean step".to_owned(),
+        };
+        format!("{subject}{rank}: {}", parts.collect::<Vec<_>>().join(", "))
+    }
+
+    fn next(&self) -> String {
+        let first = if !self.findings.is_empty() {
+            "dbg gpu suggest"
+        } else if self.ranks > 1 {
+            "dbg gpu ranks"
+        } else {
+            "dbg gpu kernels"
+        };
+        let lacks = |what| self.missing.contains(&what);
+        let second = match () {
+            _ if self.is_amd && lacks("timeline") => "rocprofv3 --kernel-trace for a timeline",
+            _ if lacks("timeline") => "collect -- COMMAND for a timeline",
+            _ if self.has_stacks && self.judged.per_step => "dbg gpu lines --steady",
+            _ if self.has_stacks => "dbg gpu lines",
+            _ if self.is_amd => "dbg gpu gaps",
+            _ if lacks("operators") && self.is_pytorch => "collect --ops for operator names",
+            _ if lacks("counters") => "collect --counters for what bounds the kernels",
+            _ => "dbg gpu roofline",
+        };
+        format!("Next: {first}, or {second}")
+    }
+}
+
+impl Report for Summary {
+    fn present(&self, page: &mut Page) {
+        page.text(self.title());
+        page.headline(self.answer());
+        if let Some(shortage) = &self.out_of_memory {
+            page.table(tensors::holders(Table::of(&shortage.holders), "held"));
+        }
+        if self.out_of_memory.is_some() || self.is_about_memory() {
+            return self.present_memory(page);
+        }
+        if !self.is_partial {
+            for words in [self.utilization.words(), self.loads()].into_iter().flatten() {
+                page.text(words);
+            }
+        }
+        self.present_kinds(page);
+        self.present_phases(page);
+        self.present_devices(page);
+        findings::present(page, &self.findings, false);
+        if !self.devices.is_empty() && !self.is_partial && self.findings.is_empty() {
+            page.text("Nothing to suggest: none of the known causes of lost time shows here.");
+        }
+        self.present_notes(page);
     }
 
     /// One row of the totals and the step, without the lists.

@@ -14,9 +14,10 @@ impl Utilization {
         if let (Some(mfu_pct), Some(precision), Some(peak)) =
             (self.mfu_pct, self.mfu_precision, self.peak_tflop_s)
         {
-            let peak = match self.has_other_types {
-                true => format!("peaks for {precision} and its other types"),
-                false => format!("{precision} peak of {}", flop_rate(peak)),
+            let peak = if self.has_other_types {
+                format!("peaks for {precision} and its other types")
+            } else {
+                format!("{precision} peak of {}", flop_rate(peak))
             };
             words += &format!(", at {} of the card's {peak} (MFU)", percent(mfu_pct));
         }

@@ -44,8 +44,9 @@ pub struct Args<'a> {
     pub hlo_op: &'a [u8],
     pub tf_op: &'a [u8],
     pub step_num: &'a [u8],
-    /// JAX's `kernel_details`, `memcpy_details` or `memset_details`: the key and the value.
-    pub details: (&'a [u8], &'a [u8]),
+    /// JAX's `kernel_details`, `memcpy_details` or `memset_details`.
+    pub details_key: &'a [u8],
+    pub details: &'a [u8],
     pub collective: CollectiveArgs<'a>,
     pub rank_header: &'a [u8],
 }
@@ -122,7 +123,10 @@ impl<'a> Args<'a> {
             b"hlo_op" => self.hlo_op = value,
             b"tf_op" => self.tf_op = value,
             b"step_num" => self.step_num = value,
-            b"kernel_details" | b"memcpy_details" | b"memset_details" => self.details = (key, value),
+            b"kernel_details" | b"memcpy_details" | b"memset_details" => {
+                self.details_key = key;
+                self.details = value;
+            }
             _ => {}
         }
     }

@@ -26,11 +26,12 @@ impl Reader {
     }
 
     pub fn read_metadata(&mut self, event: &Event) {
-        self.saw_host |=
-            event.name == b"process_name" && unescaped(event.args.name).starts_with(b"/host:CPU");
-        if event.name == b"process_name"
-            && let Some(number) = xla::gpu_number(&unescaped(event.args.name))
-        {
+        if event.name != b"process_name" {
+            return;
+        }
+        let name = unescaped(event.args.name);
+        self.saw_host |= name.starts_with(b"/host:CPU");
+        if let Some(number) = xla::gpu_number(&name) {
             self.gpus.insert(track(event.pid) as u32, number);
         }
     }
@@ -61,8 +62,8 @@ impl Reader {
             start,
             duration,
             correlation: integer::<i64>(args.correlation).map(|id| id as u32),
-            details_key: args.details.0,
-            details: &unescaped(args.details.1),
+            details_key: args.details_key,
+            details: &unescaped(args.details),
             path: &unescaped(args.name),
             hlo_op: &unescaped(args.hlo_op),
             tf_op: &unescaped(args.tf_op),

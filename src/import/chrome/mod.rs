@@ -19,8 +19,9 @@ pub mod xla;
 pub use proton::{CAPTURE_MARK, is_proton_s_own};
 
 use super::input::Input;
+use super::{Trace, truncation};
 use crate::ingest::{Anomaly, Builder};
-use crate::model::{Diagnostic, Layer, LayerInfo, Source, Warning};
+use crate::model::{Layer, LayerInfo, Source};
 use anyhow::Result;
 use event::Event;
 use stream::Outcome;
@@ -70,12 +71,13 @@ impl Reader {
 
     fn finish(self, outcome: &Outcome) -> Result<Layer> {
         let Self { mut builder, memory, jax, is_proton, producer, .. } = self;
-        let (source, what, hint) = match () {
-            _ if is_proton => (Source::Proton, "this Proton trace", HINT),
-            _ if jax.saw_gpu() || (jax.saw_host && !producer.of_kineto) => {
-                (Source::Jax, "this JAX trace", xla::HINT)
-            }
-            _ => (Source::Torch, "this Chrome trace", HINT),
+        let is_jax = jax.saw_gpu() || (jax.saw_host && !producer.of_kineto);
+        let (source, what, hint) = if is_proton {
+            (Source::Proton, "this Proton trace", HINT)
+        } else if is_jax {
+            (Source::Jax, "this JAX trace", xla::HINT)
+        } else {
+            (Source::Torch, "this Chrome trace", HINT)
         };
         if source == Source::Torch {
             producer.check(&outcome.outside_events)?;
@@ -87,7 +89,7 @@ impl Reader {
         memory.finish(&mut builder);
         builder.find_processes(|_| true);
         if outcome.truncated {
-            info.warnings.push(truncation());
+            info.warnings.push(truncation("events"));
         }
         let anomalies = &mut builder.gpu.anomalies;
         anomalies.add(Anomaly::RepairedEvent, outcome.repaired);
@@ -100,7 +102,7 @@ impl Reader {
 }
 
 /// A file is one rank, unless `export` wrote several. Each then begins with an event that holds its header.
-pub fn read(input: Input) -> Result<Vec<Layer>> {
+pub fn read(input: Input) -> Result<Trace> {
     let mut layers = Vec::new();
     let mut reader = Reader::default();
     let mut rank_header = None;
@@ -109,8 +111,8 @@ pub fn read(input: Input) -> Result<Vec<Layer>> {
             return reader.read(event);
         }
         if let Some(outside_events) = rank_header.replace(event.args.rank_header.to_owned()) {
-            layers
-                .push(std::mem::take(&mut reader).finish(&Outcome { outside_events, ..Outcome::default() })?);
+            let whole = Outcome { outside_events, ..Outcome::default() };
+            layers.push(std::mem::take(&mut reader).finish(&whole)?);
         }
         Ok(())
     })?;
@@ -119,14 +121,8 @@ pub fn read(input: Input) -> Result<Vec<Layer>> {
     }
     match (reader.finish(&outcome), layers.last_mut()) {
         // The cut came before the last rank's first work.
-        (Err(_), Some(last)) if outcome.truncated => last.info.warnings.push(truncation()),
+        (Err(_), Some(last)) if outcome.truncated => last.info.warnings.push(truncation("events")),
         (layer, _) => layers.push(layer?),
     }
-    Ok(layers)
-}
-
-fn truncation() -> Warning {
-    let message =
-        "The file is truncated: the events up to the cut were read, and the rest of the run is missing.";
-    Warning::new(Diagnostic::Truncated, message)
+    Ok(layers.into())
 }

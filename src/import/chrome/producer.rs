@@ -55,11 +55,10 @@ impl Evidence {
             let hint = "Import the .stats.csv or the .csv beside it, or record with rocprofv3.";
             return Err(problem(Diagnostic::NotATrace, message, hint));
         }
-        let message = match self.of_onnx_runtime {
-            true => "this is a profile of ONNX Runtime, which is not read",
-            false => {
-                "this Chrome trace is not from torch.profiler, JAX or Proton, so what its events mean is not known"
-            }
+        let message = if self.of_onnx_runtime {
+            "this is a profile of ONNX Runtime, which is not read"
+        } else {
+            "this Chrome trace is not from torch.profiler, JAX or Proton, so what its events mean is not known"
         };
         let code = if self.of_onnx_runtime || self.has_kernels {
             Diagnostic::NotATrace

@@ -1,5 +1,6 @@
 //! Scans one event. Bare words, missing values, control bytes and bad UTF-8 are always accepted;
-//! quotes inside strings and commas in bare arguments only in repair mode, which is slower and is tried when the plain scan fails.
+//! quotes inside strings and commas in bare arguments only in repair mode, which is slower and is tried when the
+//! plain scan fails.
 
 use super::event::Event;
 use crate::limits;

@@ -100,7 +100,11 @@ impl Outcome {
         let marks: [&[u8]; 6] =
             [b"\"kernel\"", b"\"Kernel\"", b"\"gpu_mem", b"\"Memcpy", b"\"Memset", b"\"kernel_details"];
         let is_gpu = marks.iter().any(|mark| memmem::find(text, mark).is_some());
-        *(if is_gpu { &mut self.lost_gpu } else { &mut self.lost_host }) += 1;
+        if is_gpu {
+            self.lost_gpu += 1;
+        } else {
+            self.lost_host += 1;
+        }
     }
 }
 

@@ -2,28 +2,27 @@
 
 use super::Parts;
 use super::operators::Owners;
-use super::rows::{Cell, each_row};
+use crate::import::database::{Cell, Database};
 use crate::ingest::{Anomaly, MemoryChange};
 use crate::limits;
 use crate::model::*;
 use anyhow::Result;
-use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 
 /// gdbg keeps no process, thread or device.
 const UNKNOWN: u32 = 0;
 
-/// The launch without a start that gdbg writes for each profiled kernel.
-type Untimed = FxHashMap<(usize, KernelId), (VariantId, Ns)>;
+/// The launch without a start that gdbg writes for each profiled kernel, by its part and that kernel.
+type Untimed = FxHashMap<(usize, KernelId), Total>;
 
-/// Adds work, or a total where it has no start. Returns its variant and duration in that case.
+/// Adds work, or a total where it has no start. Returns that total.
 fn add(
     parts: &mut Parts,
     part: usize,
     variant: Variant,
     [start, duration, stream]: [Cell; 3],
     correlation: u32,
-) -> Result<Option<(VariantId, Ns)>> {
+) -> Result<Option<Total>> {
     let gpu = &mut parts.list[part].builder.gpu;
     let time = if start.is_null() { 0 } else { start.ns().unwrap_or(Ns::MIN) };
     let ns = duration.ns().unwrap_or(-1);
@@ -34,15 +33,16 @@ fn add(
     if start.is_null() {
         let device = gpu.device(UNKNOWN);
         let total_ns = limits::add_total(&mut parts.all_ns, 1, ns as f64)?;
-        gpu.totals.push(Total { variant, device, count: 1, total_ns });
-        return Ok(Some((variant, ns)));
+        let total = Total { variant, device, count: 1, total_ns };
+        gpu.totals.push(total);
+        return Ok(Some(total));
     }
     let lane = gpu.lane(UNKNOWN, UNKNOWN, stream.integer().unwrap_or(0));
     gpu.work(time, ns, variant, lane, correlation);
     Ok(None)
 }
 
-fn launches(db: &Connection, parts: &mut Parts, owners: &Owners) -> Result<Untimed> {
+fn launches(db: &Database, parts: &mut Parts, owners: &Owners) -> Result<Untimed> {
     let mut untimed = Untimed::default();
     let columns = [
         "id",
@@ -59,8 +59,7 @@ fn launches(db: &Connection, parts: &mut Parts, owners: &Owners) -> Result<Untim
         "block_y",
         "block_z",
     ];
-    each_row(
-        db,
+    db.scan_cells(
         "launches",
         columns,
         |[id, layer, name, start, duration, stream, correlation, dimensions @ ..]| {
@@ -87,9 +86,9 @@ fn launches(db: &Connection, parts: &mut Parts, owners: &Owners) -> Result<Untim
     Ok(untimed)
 }
 
-fn transfers(db: &Connection, parts: &mut Parts) -> Result<()> {
+fn transfers(db: &Database, parts: &mut Parts) -> Result<()> {
     let columns = ["layer_id", "kind", "bytes", "start_us", "duration_us", "stream_id"];
-    each_row(db, "transfers", columns, |[layer, kind, bytes, times @ ..]| {
+    db.scan_cells("transfers", columns, |[layer, kind, bytes, times @ ..]| {
         // gdbg calls every copy `Peer` that is none of its three kinds, copies within a device among them.
         let kind = kind.text().and_then(|word| word.parse().ok()).unwrap_or(CopyKind::Unknown);
         let bytes = bytes.integer().filter(|bytes| *bytes < limits::COPY_BYTES);
@@ -98,9 +97,8 @@ fn transfers(db: &Connection, parts: &mut Parts) -> Result<()> {
     })
 }
 
-fn host_events(db: &Connection, parts: &mut Parts) -> Result<()> {
-    each_row(
-        db,
+fn host_events(db: &Database, parts: &mut Parts) -> Result<()> {
+    db.scan_cells(
         "regions",
         ["layer_id", "name", "start_us", "duration_us"],
         |[layer, name, start, duration]| {
@@ -113,8 +111,7 @@ fn host_events(db: &Connection, parts: &mut Parts) -> Result<()> {
         },
     )?;
     let mut time = 0;
-    each_row(
-        db,
+    db.scan_cells(
         "allocations",
         ["layer_id", "op", "address", "bytes", "start_us"],
         |[layer, op, address, bytes, start]| {
@@ -138,7 +135,7 @@ fn host_events(db: &Connection, parts: &mut Parts) -> Result<()> {
     )
 }
 
-fn metrics(db: &Connection, parts: &mut Parts, untimed: &Untimed) -> Result<()> {
+fn metrics(db: &Database, parts: &mut Parts, untimed: &Untimed) -> Result<()> {
     let columns = [
         "layer_id",
         "kernel_name",
@@ -152,7 +149,7 @@ fn metrics(db: &Connection, parts: &mut Parts, untimed: &Untimed) -> Result<()> 
         "achieved_bandwidth_gb_s",
         "peak_bandwidth_gb_s",
     ];
-    each_row(db, "metrics", columns, |[layer, name, values @ ..]| {
+    db.scan_cells("metrics", columns, |[layer, name, values @ ..]| {
         let part = parts.position(layer.integer());
         let gpu = &mut parts.list[part].builder.gpu;
         let kernel = gpu.kernel(name.bytes().unwrap_or_default())?;
@@ -160,7 +157,7 @@ fn metrics(db: &Connection, parts: &mut Parts, untimed: &Untimed) -> Result<()> 
         let [occupancy, compute, memory, registers, static_shared, dynamic_shared, l2, achieved, peak] =
             values;
         let counters = Counters {
-            duration_ns: launch.map(|launch| launch.1),
+            duration_ns: launch.map(|launch| launch.total_ns),
             occupancy_pct: occupancy.real(),
             compute_throughput_pct: compute.real(),
             memory_throughput_pct: memory.real(),
@@ -174,7 +171,7 @@ fn metrics(db: &Connection, parts: &mut Parts, untimed: &Untimed) -> Result<()> 
         };
         let variant = launch.map_or_else(
             || gpu.variant(Activity::Kernel { kernel, shape: Shape::default() }),
-            |launch| launch.0,
+            |launch| launch.variant,
         );
         let device = gpu.device(UNKNOWN);
         gpu.profiled.push(Profiled {
@@ -189,7 +186,7 @@ fn metrics(db: &Connection, parts: &mut Parts, untimed: &Untimed) -> Result<()> 
     })
 }
 
-pub fn read(db: &Connection, parts: &mut Parts, owners: &Owners) -> Result<()> {
+pub fn read(db: &Database, parts: &mut Parts, owners: &Owners) -> Result<()> {
     let untimed = launches(db, parts, owners)?;
     transfers(db, parts)?;
     host_events(db, parts)?;

@@ -3,24 +3,20 @@
 
 mod events;
 mod operators;
-mod rows;
 
 use super::Trace;
+use super::database::Database;
 use crate::error::problem;
 use crate::ingest::Builder;
 use crate::model::*;
-use crate::sqlite;
 use anyhow::Result;
-use rows::each_row;
-use rusqlite::Connection;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const WHAT: &str = "this gdbg session";
 const HINT: &str = "Record the program again with `dbg gpu collect -- COMMAND`.";
 
-pub fn is_session(db: &Connection) -> Result<bool> {
-    let has = |table, column: &str| anyhow::Ok(sqlite::columns(db, table)?.iter().any(|own| own == column));
-    Ok(has("launches", "duration_us")? && has("layers", "source")?)
+pub fn is_session(db: &Database) -> Result<bool> {
+    Ok(db.has_column("launches", "duration_us")? && db.has_column("layers", "source")?)
 }
 
 struct Part {
@@ -46,10 +42,10 @@ impl Parts {
         &mut self.list[at].builder
     }
 
-    fn read(db: &Connection) -> Result<Self> {
+    fn read(db: &Database) -> Result<Self> {
         let mut with_kernels = FxHashSet::default();
         for table in ["launches", "metrics"] {
-            each_row(db, table, ["layer_id"], |[layer]| {
+            db.scan_cells(table, ["layer_id"], |[layer]| {
                 with_kernels.insert(layer.integer());
                 Ok(())
             })?;
@@ -58,7 +54,7 @@ impl Parts {
         let mut last: FxHashMap<Source, usize> = FxHashMap::default();
         let columns =
             ["id", "source", "file", "collected_at", "command_used", "collection_secs", "target_hash"];
-        each_row(db, "layers", columns, |[id, source, file, collected_at, command, seconds, hash]| {
+        db.scan_cells("layers", columns, |[id, source, file, collected_at, command, seconds, hash]| {
             let Some(id) = id.integer().filter(|id| with_kernels.contains(&Some(*id))) else { return Ok(()) };
             let source = source.text().and_then(|word| word.parse().ok()).unwrap_or(Source::Nsys);
             // gdbg runs ncu once for each kernel. Other layers of one source are repeats.
@@ -92,13 +88,13 @@ impl Parts {
     }
 }
 
-pub fn read(db: &Connection) -> Result<Trace> {
+pub fn read(db: &Database) -> Result<Trace> {
     let mut trace = Trace::default();
-    each_row(db, "meta", ["key", "value"], |[key, value]| {
+    db.scan_cells("meta", ["key", "value"], |[key, value]| {
         trace.meta.extend(key.text().zip(value.text().filter(|value| !value.is_empty())));
         Ok(())
     })?;
-    each_row(db, "failures", ["phase", "error"], |[phase, error]| {
+    db.scan_cells("failures", ["phase", "error"], |[phase, error]| {
         trace.failures.push(Failure {
             phase: phase.text().unwrap_or_default(),
             error: error.text().unwrap_or_default(),
@@ -122,21 +118,18 @@ pub fn read(db: &Connection) -> Result<Trace> {
             }
         }
     }
-    if !trace.layers.is_empty() {
-        return Ok(trace);
+    match refusal {
+        Some(refusal) if trace.layers.is_empty() => Err(with_first_cause(refusal, &trace.failures)),
+        _ => Ok(trace),
     }
-    match (refusal, &trace.failures[..]) {
-        (None, _) => Ok(trace),
-        (Some(_), [Failure { phase, error }, _, ..]) => {
-            let cause = error.lines().next().unwrap_or_default();
-            Err(problem(
-                Diagnostic::NoKernels,
-                format!("{WHAT} holds no GPU kernels. Its {phase} phase failed: {cause}"),
-                HINT,
-            ))
-        }
-        (Some(error), _) => Err(error),
-    }
+}
+
+/// `refusal` is the last of the `failures`. One before it is more likely to say why there are no kernels.
+fn with_first_cause(refusal: anyhow::Error, failures: &[Failure]) -> anyhow::Error {
+    let [Failure { phase, error }, _, ..] = failures else { return refusal };
+    let cause = error.lines().next().unwrap_or_default();
+    let message = format!("{WHAT} holds no GPU kernels. Its {phase} phase failed: {cause}");
+    problem(Diagnostic::NoKernels, message, HINT)
 }
 
 fn with_caveats(mut layer: Layer) -> Layer {

@@ -1,11 +1,10 @@
 //! gdbg's operators. It kept their totals and their kernels, but not when they ran.
 
 use super::Parts;
-use super::rows::each_row;
+use crate::import::database::Database;
 use crate::limits;
 use crate::model::*;
 use anyhow::Result;
-use rusqlite::Connection;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -38,12 +37,12 @@ impl Owners {
     }
 }
 
-pub fn read(db: &Connection, parts: &mut Parts) -> Result<Owners> {
+pub fn read(db: &Database, parts: &mut Parts) -> Result<Owners> {
     let mut operators = FxHashMap::default();
     let mut families = FxHashMap::default();
     let mut sums: BTreeMap<(usize, LabelId), [Ns; 2]> = BTreeMap::new();
     let columns = ["id", "name", "module_path", "cpu_time_us", "gpu_time_us", "input_shapes", "layer_id"];
-    each_row(db, "ops", columns, |[id, name, module, host_time, gpu_time, shapes, layer]| {
+    db.scan_cells("ops", columns, |[id, name, module, host_time, gpu_time, shapes, layer]| {
         let part = parts.position(layer.integer());
         let name = name.bytes().unwrap_or_default();
         let host = &mut parts.list[part].builder.host;
@@ -66,7 +65,7 @@ pub fn read(db: &Connection, parts: &mut Parts) -> Result<Owners> {
 
     let mut owners = Owners::default();
     let mut sharing = FxHashSet::default();
-    each_row(db, "op_kernel_map", ["op_id", "kernel_name", "launch_id"], |[id, kernel, launch]| {
+    db.scan_cells("op_kernel_map", ["op_id", "kernel_name", "launch_id"], |[id, kernel, launch]| {
         let Some(operator) = id.integer::<i64>().and_then(|id| operators.get(&id)) else { return Ok(()) };
         if let Some(launch) = launch.integer() {
             owners.by_launch.insert(launch, *operator);

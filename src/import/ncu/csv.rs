@@ -4,7 +4,8 @@
 use super::values::{self, EXPORT_AGAIN, Printed, Values, sides};
 use super::{Launch, Log};
 use crate::error::problem;
-use crate::import::table::{Header, Item, Row, Tables, Writer, number};
+use crate::import::Writer;
+use crate::import::table::{Header, Item, Row, Tables, number};
 use crate::model::*;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -14,6 +15,14 @@ use std::io::Read;
 const IDENTITY: [&str; 7] =
     ["processid", "processname", "hostname", "kernelname", "kerneltime", "blocksize", "gridsize"];
 
+/// The raw page has none of them.
+struct MetricColumns {
+    section: Option<usize>,
+    name: Option<usize>,
+    unit: Option<usize>,
+    value: Option<usize>,
+}
+
 /// Where a table has which column.
 struct Page {
     header: Header,
@@ -22,8 +31,7 @@ struct Page {
     kernel: Option<usize>,
     /// The columns in which the rows of one launch agree.
     identity: Vec<usize>,
-    /// Section, name, unit and value. The raw page has none of them.
-    metric: [Option<usize>; 4],
+    metric: MetricColumns,
     /// Name, type, description and speedup.
     rule: [Option<usize>; 4],
     /// The raw page's metrics by column, once its row of units has come.
@@ -44,12 +52,12 @@ impl Page {
             number: column("id").or(column("invocations")),
             kernel: column("kernelname"),
             identity: (0..header.names.len()).filter(|at| identifies(&header.names[*at])).collect(),
-            metric: [
-                column("sectionname"),
-                column("metricname"),
-                column("metricunit"),
-                column("metricvalue").or(column("average")),
-            ],
+            metric: MetricColumns {
+                section: column("sectionname"),
+                name: column("metricname"),
+                unit: column("metricunit"),
+                value: column("metricvalue").or(column("average")),
+            },
             rule: ["rulename", "ruletype", "ruledescription", "estimatedspeedup"].map(column),
             raw: None,
             header,
@@ -57,8 +65,8 @@ impl Page {
         let missing = match page.metric {
             _ if page.number.is_none() => "ID",
             _ if page.kernel.is_none() => "Kernel Name",
-            [_, Some(_), _, None] => "Metric Value",
-            [_, None, _, Some(_)] => "Metric Name",
+            MetricColumns { name: Some(_), value: None, .. } => "Metric Value",
+            MetricColumns { name: None, value: Some(_), .. } => "Metric Name",
             _ => return Ok(page),
         };
         Err(problem(
@@ -135,13 +143,14 @@ impl Reader {
 
     /// Returns false for a row of the table that is damaged. Lines that are no rows are passed over.
     fn row(&mut self, page: &mut Page, row: &Row) -> Result<bool> {
-        let is_raw = page.metric[1].is_none();
+        let is_raw = page.metric.name.is_none();
         let is_numbered = number::count(row.get(page.number)).is_some();
         let is_units = row.get(page.number).is_empty() && row.get(page.kernel).is_empty();
         if is_raw && page.raw.is_none() && (is_units || is_numbered) {
             page.raw = Some(self.raw_columns(page, is_units.then_some(row))?);
         }
-        let last = page.raw.as_ref().map_or(page.metric[3], |columns| columns.last().map(|column| column.0));
+        let last =
+            page.raw.as_ref().map_or(page.metric.value, |columns| columns.last().map(|column| column.0));
         let is_complete = Some(row.cells.len()) > last && !row.get(page.kernel).is_empty();
         if !is_numbered || !is_complete {
             // A program's output may start with a number too, but then has none where a row has its process.
@@ -161,10 +170,12 @@ impl Reader {
             }
             return Ok(true);
         }
-        let [section, name, unit, value] = page.metric.map(|column| row.get(column));
+        let name = row.get(page.metric.name);
+        let value = row.get(page.metric.value);
         let [rule, severity, message, speedup] = page.rule.map(|column| row.get(column));
         if name.contains(char::is_alphabetic) {
-            let printed = self.values.printed(section, name, unit)?;
+            let printed =
+                self.values.printed(row.get(page.metric.section), name, row.get(page.metric.unit))?;
             let launch = self.launch_with(page, row, Some(printed.id))?;
             self.values.add_value(launch, printed, value, row.line)?;
         } else if rule.contains(char::is_alphabetic) {
@@ -186,8 +197,10 @@ impl Reader {
 /// Reads the table under `header`, and those that follow it. `log` has seen the lines above.
 pub fn read(header: Header, mut tables: Tables<impl Read>, mut log: Log) -> Result<Layer> {
     // The first table may be the program's own, so its fault counts only if no other follows.
-    let (mut page, refusal) =
-        Page::new(header).map_or_else(|error| (None, Some(error)), |page| (Some(page), None));
+    let (mut page, refusal) = match Page::new(header) {
+        Ok(page) => (Some(page), None),
+        Err(error) => (None, Some(error)),
+    };
     let mut reader = Reader::default();
     while let Some(item) = tables.read()? {
         match (item, &mut page) {

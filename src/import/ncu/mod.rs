@@ -14,6 +14,7 @@ mod values;
 
 pub use log::Log;
 
+use crate::error::problem;
 use crate::ingest::{Anomaly, Builder};
 use crate::limits;
 use crate::model::*;
@@ -46,17 +47,13 @@ impl Budget {
     /// Counts one `T` that holds this much text.
     fn spend<T>(&mut self, text_bytes: usize) -> Result<()> {
         self.0 += size_of::<T>() + text_bytes;
-        match self.0 > limits::COUNTERS_BYTES {
-            true => Err(crate::error::problem(
-                Diagnostic::LimitExceeded,
-                format!(
-                    "the size of all counters together is over the limit of {} MiB",
-                    limits::COUNTERS_BYTES >> 20
-                ),
-                "Export fewer launches: `ncu -i REPORT --launch-count N -o PART`.",
-            )),
-            false => Ok(()),
+        if self.0 <= limits::COUNTERS_BYTES {
+            return Ok(());
         }
+        let most_mib = limits::COUNTERS_BYTES >> 20;
+        let message = format!("the size of all counters together is over the limit of {most_mib} MiB");
+        let hint = "Export fewer launches: `ncu -i REPORT --launch-count N -o PART`.";
+        Err(problem(Diagnostic::LimitExceeded, message, hint))
     }
 }
 
@@ -122,7 +119,9 @@ fn layer(
     for (Launch { name, mangled, device, grid, block, invocations, metrics, rules, .. }, counters) in launches
     {
         let kernel = gpu.kernel(name.as_bytes())?;
-        mangled.into_iter().for_each(|mangled| gpu.set_mangled(kernel, mangled));
+        if let Some(mangled) = mangled {
+            gpu.set_mangled(kernel, mangled);
+        }
         let shape = Shape {
             grid,
             block,

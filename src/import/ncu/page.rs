@@ -251,9 +251,7 @@ impl Reader {
         self.flush()?;
         let mut warnings = Vec::from_iter(log.warning());
         if is_cut || ends_in_table || matches!(self.owner, Owner::Announced(_)) {
-            let message =
-                "The file is truncated: the metrics up to the cut were read, and the rest is missing.";
-            warnings.push(Warning::new(Diagnostic::Truncated, message));
+            warnings.push(crate::import::truncation("metrics"));
         }
         if self.lost_launches > 0 {
             let launches = counted(self.lost_launches, "profiled launch");

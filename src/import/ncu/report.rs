@@ -3,9 +3,11 @@
 
 use super::messages::{BlockHeader, KernelResult, RuleBody, RuleResult, Sides, Strings, Value, decode};
 use super::{Budget, Launch, unit};
-use crate::error::{Problem, problem};
+use crate::error::Problem;
+use crate::import::{damaged, is_cut, truncation};
 use crate::limits;
 use crate::model::*;
+use crate::units::counted;
 use anyhow::Result;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
@@ -21,10 +23,10 @@ fn length(source: &mut impl Read) -> io::Result<u32> {
 }
 
 fn pass(source: &mut impl Read, bytes: u64, to: &mut impl io::Write) -> io::Result<()> {
-    match io::copy(&mut source.take(bytes), to)? == bytes {
-        true => Ok(()),
-        false => Err(ErrorKind::UnexpectedEof.into()),
+    if io::copy(&mut source.take(bytes), to)? < bytes {
+        return Err(ErrorKind::UnexpectedEof.into());
     }
+    Ok(())
 }
 
 fn message(source: &mut impl Read) -> Result<Vec<u8>> {
@@ -187,39 +189,21 @@ pub fn read(source: impl Read) -> Result<Layer> {
     let mut info = LayerInfo::new(Source::Ncu);
     match reader.blocks(&mut BufReader::with_capacity(64 << 10, source)) {
         Ok(()) => {}
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == ErrorKind::UnexpectedEof) =>
-        {
-            let message =
-                "The report is truncated: the launches up to the cut were read, and the rest is missing.";
-            info.warnings.push(Warning::new(Diagnostic::Truncated, message));
-        }
+        Err(error) if is_cut(&error) => info.warnings.push(truncation("launches")),
         Err(error) if error.is::<Problem>() || error.is::<io::Error>() => return Err(error),
-        Err(error) => {
-            let message = format!("this Nsight Compute report is damaged: {error}");
-            return Err(problem(Diagnostic::DamagedTrace, message, "Copy it again, or record it anew."));
-        }
+        Err(error) => return Err(damaged(format!("this Nsight Compute report is damaged: {error}"))),
     }
     let mut names = Interner::default();
-    for (code, count, noun, fate) in [
-        (
-            Diagnostic::LostMetrics,
-            reader.name_metrics(&mut names),
-            "value",
-            "dropped, as the report lacks the metric's name",
-        ),
-        (
-            Diagnostic::NotKernels,
-            reader.not_kernels,
-            "result",
-            "left out, as it is of a whole range or graph and not of a kernel",
-        ),
-    ] {
-        if count > 0 {
-            info.warnings.push(Warning::new(code, format!("{} {fate}.", crate::units::counted(count, noun))));
-        }
+    let nameless = reader.name_metrics(&mut names);
+    if nameless > 0 {
+        let message =
+            format!("{} dropped, as the report lacks the metric's name.", counted(nameless, "value"));
+        info.warnings.push(Warning::new(Diagnostic::LostMetrics, message));
+    }
+    if reader.not_kernels > 0 {
+        let results = counted(reader.not_kernels, "result");
+        let message = format!("{results} left out, as it is of a whole range or graph and not of a kernel.");
+        info.warnings.push(Warning::new(Diagnostic::NotKernels, message));
     }
     info.command = reader.command;
     super::layer(reader.launches, names, info, "this Nsight Compute report")

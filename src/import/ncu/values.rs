@@ -55,8 +55,9 @@ pub struct Values {
     pub budget: Budget,
     convention: Convention,
     doubts: Vec<Doubt>,
-    /// How many values have a unit but are no number, and the first of them.
-    unreadable: Option<(u64, String)>,
+    /// How many values have a unit but are no number.
+    unreadable: u64,
+    first_unreadable: Option<String>,
 }
 
 impl Values {
@@ -103,7 +104,8 @@ impl Values {
         };
         let value = value.map(|value| value * printed.factor).filter(|value| value.is_finite());
         if value.is_none() && !name.unit.is_empty() && !number::is_absent(cell) {
-            self.unreadable.get_or_insert_with(|| (0, format!("{cell:.40} in line {line}"))).0 += 1;
+            self.unreadable += 1;
+            self.first_unreadable.get_or_insert_with(|| format!("{cell:.40} in line {line}"));
         }
         let text = (value.is_none() && !cell.is_empty()).then(|| cell.to_owned());
         self.budget.spend::<Metric>(text.as_ref().map_or(0, String::len))?;
@@ -141,9 +143,9 @@ impl Values {
     pub fn finish(mut self, mut warnings: Vec<Warning>, what: &str) -> Result<Layer> {
         self.settle_doubts()?;
         self.check_duration_units()?;
-        if let Some((count, first)) = self.unreadable {
-            let message =
-                format!("{} kept as text, not as a number; the first is {first}.", counted(count, "value"));
+        if let Some(first) = self.first_unreadable {
+            let values = counted(self.unreadable, "value");
+            let message = format!("{values} kept as text, not as a number; the first is {first}.");
             warnings.push(Warning::new(Diagnostic::UnreadableValues, message));
         }
         super::layer(self.launches, self.names, LayerInfo { warnings, ..LayerInfo::new(Source::Ncu) }, what)

@@ -13,6 +13,8 @@ const COMMON: [&str; 7] =
     ["start", "end", "globalPid", "deviceId", "streamId", "correlationId", "graphNodeId"];
 const PAGEABLE: i64 = 0;
 const PINNED: i64 = 1;
+/// The kinds of copy from here on are migrations of managed memory.
+const FIRST_MIGRATION: i64 = 11;
 
 /// Reads one table. `describe` is given the `own` columns once for each combination of their values.
 fn read_table<const N: usize>(
@@ -111,7 +113,7 @@ pub fn read(export: &Export, numbering: &Numbering, gpu: &mut GpuSide) -> Result
             // Migrations move managed memory, whatever kind their host side is listed as.
             Ok(Activity::Copy {
                 kind: copy_kind(kind),
-                pageable: if kind < 11 { pageable } else { None },
+                pageable: if kind < FIRST_MIGRATION { pageable } else { None },
                 bytes: size(bytes),
             })
         },

@@ -74,7 +74,10 @@ fn read_ranges(export: &Export, host: &mut HostSide) -> Result<()> {
     export.scan("NVTX_EVENTS", &["start", "end", "eventType", "globalTid", "textId", "text"], |row| {
         let [start, end, kind, thread, text_id] = row.ints();
         let is_range = kind.map_or(end.is_some(), |kind| RANGE_TYPES.contains(&kind));
-        let (true, Some(start)) = (is_range, start) else { return Ok(()) };
+        if !is_range {
+            return Ok(());
+        }
+        let Some(start) = start else { return Ok(()) };
         let label = match (row.bytes(5).filter(|text| !text.is_empty()), registered.get(&text_id)) {
             (Some(text), _) => host.nvtx_label(text)?,
             (None, Some(label)) => *label,

@@ -8,24 +8,23 @@ mod host;
 mod metrics;
 mod target;
 
+use super::database::Database;
 use crate::ingest::Builder;
 use crate::model::{Layer, LayerInfo, Source};
 use crate::progress::Progress;
-use crate::sqlite;
-use crate::threads::joined;
+use crate::threads::beside;
 use anyhow::Result;
 use cards::Numbering;
 use export::Export;
 use metrics::Metrics;
-use rusqlite::Connection;
 use std::path::Path;
 
 const HINT: &str =
     "Record a program that runs CUDA kernels with `nsys profile -t cuda,nvtx`, or use `dbg gpu collect`.";
 
-pub fn is_export(db: &Connection) -> Result<bool> {
+pub fn is_export(db: &Database) -> Result<bool> {
     for table in ["StringIds", gpu::KERNELS, "NVTX_EVENTS", "META_DATA_EXPORT", "EXPORT_META_DATA"] {
-        if !sqlite::columns(db, table)?.is_empty() {
+        if db.has_table(table)? {
             return Ok(true);
         }
     }
@@ -38,12 +37,14 @@ pub fn read(path: &Path, progress: &Progress) -> Result<Layer> {
     let mut info = LayerInfo::new(Source::Nsys);
     let export = Export::open(path, progress)?;
     let numbering = Numbering::read(&export)?;
-    std::thread::scope(|scope| {
-        let host = scope.spawn(|| host::read(&Export::open(path, progress)?, &numbering, &mut builder.host));
-        target::read(&export, &numbering, &mut info, &mut builder.gpu)?;
-        gpu::read(&export, &numbering, &mut builder.gpu)?;
-        joined(host)
-    })?;
+    let (host_read, gpu_read) = beside(
+        || host::read(&Export::open(path, progress)?, &numbering, &mut builder.host),
+        || {
+            target::read(&export, &numbering, &mut info, &mut builder.gpu)?;
+            gpu::read(&export, &numbering, &mut builder.gpu)
+        },
+    );
+    gpu_read.and(host_read)?;
     builder.find_processes(|pid| pid == 0);
     let mut layer = builder.finish(info, "this Nsight Systems export", HINT)?;
     layer.info.host_inflated = layer.labels.rows().iter().any(|label| label.name.starts_with("aten::"));

@@ -27,12 +27,17 @@ pub struct Calls {
 impl Calls {
     pub fn note(&mut self, row: &Row, columns: Columns) {
         let name = row.get(Some(columns.name));
-        let sum = match () {
-            _ if !name.starts_with("cu") => return,
-            _ if name.contains("GraphLaunch") => &mut self.graph_launches,
-            _ if name.contains("GraphInstantiate") => &mut self.graphs,
-            _ if name.contains("Launch") && name.contains("Kernel") => &mut self.kernel_launches,
-            _ => return,
+        if !name.starts_with("cu") {
+            return;
+        }
+        let sum = if name.contains("GraphLaunch") {
+            &mut self.graph_launches
+        } else if name.contains("GraphInstantiate") {
+            &mut self.graphs
+        } else if name.contains("Launch") && name.contains("Kernel") {
+            &mut self.kernel_launches
+        } else {
+            return;
         };
         *sum = sum.saturating_add(number::count(row.get(Some(columns.count))).unwrap_or(0));
     }

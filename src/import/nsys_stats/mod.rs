@@ -3,6 +3,7 @@
 
 mod calls;
 mod measure;
+mod report;
 mod sheet;
 mod starts;
 
@@ -11,8 +12,9 @@ use crate::error::problem;
 use crate::model::{Diagnostic, Layer, Warning};
 use anyhow::Result;
 use calls::Calls;
+use report::Report;
 use rustc_hash::FxHashMap;
-use sheet::{Report, Sheet};
+use sheet::Sheet;
 
 const HINT: &str = "Import the .nsys-rep or its SQLite export, or the output of `nsys stats -r cuda_gpu_trace -f csv REPORT`.";
 

@@ -2,10 +2,11 @@
 
 use super::HINT;
 use super::measure::Measure;
+use super::report::Report;
 use super::starts::Starts;
 use crate::error::problem;
 use crate::import::table::total::{self, Listed};
-use crate::import::table::{Header, Row, Writer, number};
+use crate::import::table::{Header, Row, number};
 use crate::ingest::Builder;
 use crate::limits;
 use crate::model::*;
@@ -21,33 +22,6 @@ const ROUNDING_SHARE: f64 = 0.01;
 /// What ends a cell that did not fit its column: as written, as typed, and after two wrong encodings.
 const ELLIPSES: [&str; 4] = ["…", "...", "â€¦", "\u{fffd}"];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Report {
-    Trace,
-    /// Kernels and copies.
-    GpuSummary,
-    KernelSummary,
-    CopySummary,
-}
-
-impl Report {
-    /// The kind of a table, or else what it is about.
-    pub fn of(header: &Header) -> Result<Self, &'static str> {
-        let has = |name| header.column(name).is_some();
-        match () {
-            _ if header.writer != Writer::NsysStats => Err("another tool's table"),
-            _ if has("grdx") => Ok(Self::Trace),
-            _ if has("numcalls") || has("corrid") || has("source") => Err("calls on the host"),
-            _ if has("range") || has("style") || has("rangeid") => Err("NVTX ranges"),
-            _ if !has("totaltime") => Err("no GPU times"),
-            _ if has("category") => Ok(Self::GpuSummary),
-            _ if has("operation") || has("operations") => Ok(Self::CopySummary),
-            _ if has("instances") => Ok(Self::KernelSummary),
-            _ => Err("no GPU times"),
-        }
-    }
-}
-
 /// What is left of a cell that was cut.
 fn before_ellipsis(cell: &str) -> Option<&str> {
     ELLIPSES.iter().find_map(|ellipsis| cell.strip_suffix(ellipsis))
@@ -55,27 +29,27 @@ fn before_ellipsis(cell: &str) -> Option<&str> {
 
 /// A copy or a memset, from a name like `[CUDA memcpy Host-to-Device]` or `[CUDA memcpy HtoD]`.
 fn memory_operation(name: &str, memories: [&str; 2], bytes: Option<u64>) -> Activity {
+    use CopyKind::*;
+    /// The words for a direction, and its kind for ordinary and for unified memory.
+    const DIRECTIONS: [(&[&str], CopyKind, CopyKind); 5] = [
+        (&["host-to-device", "htod", "host-to-array", "htoa"], HostToDevice, UnifiedToDevice),
+        (&["device-to-host", "dtoh", "array-to-host", "atoh"], DeviceToHost, UnifiedToHost),
+        (&["device-to-device", "dtod"], DeviceToDevice, UnifiedPeer),
+        (&["host-to-host", "htoh"], HostToHost, Unknown),
+        (&["peer-to-peer", "ptop"], Peer, UnifiedPeer),
+    ];
     let name = name.to_lowercase();
     if name.contains("memset") {
         return Activity::Memset { bytes };
     }
-    let has = |spellings: [&str; 2]| spellings.iter().any(|spelling| name.contains(spelling));
-    let (plain, unified) = match () {
-        _ if has(["host-to-device", "htod"]) || has(["host-to-array", "htoa"]) => {
-            (CopyKind::HostToDevice, CopyKind::UnifiedToDevice)
-        }
-        _ if has(["device-to-host", "dtoh"]) || has(["array-to-host", "atoh"]) => {
-            (CopyKind::DeviceToHost, CopyKind::UnifiedToHost)
-        }
-        _ if has(["device-to-device", "dtod"]) => (CopyKind::DeviceToDevice, CopyKind::UnifiedPeer),
-        _ if has(["host-to-host", "htoh"]) => (CopyKind::HostToHost, CopyKind::Unknown),
-        _ if has(["peer-to-peer", "ptop"]) => (CopyKind::Peer, CopyKind::UnifiedPeer),
-        _ => (CopyKind::Unknown, CopyKind::Unknown),
+    let kind = match DIRECTIONS.iter().find(|(words, ..)| words.iter().any(|word| name.contains(word))) {
+        Some((_, _, unified)) if name.contains("unified") => *unified,
+        Some((_, plain, _)) => *plain,
+        None => Unknown,
     };
-    let pageable =
-        [("Pageable", true), ("Pinned", false)].into_iter().find(|(kind, _)| memories.contains(kind));
-    let kind = if name.contains("unified") { unified } else { plain };
-    Activity::Copy { kind, pageable: pageable.map(|(_, pageable)| pageable), bytes }
+    let is_pageable = memories.contains(&"Pageable");
+    let is_stated = is_pageable || memories.contains(&"Pinned");
+    Activity::Copy { kind, pageable: is_stated.then_some(is_pageable), bytes }
 }
 
 /// A summary's row for a kernel whose name was cut.

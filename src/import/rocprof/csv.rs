@@ -3,12 +3,14 @@
 use super::counters::Key;
 use super::files;
 use super::host::Span;
-use super::recording::{self, Agent, Allocation, Block, Job, Processes, Recording};
+use super::processes::Processes;
+use super::recording::Recording;
+use super::records::{self, Agent, Allocation, Block, Job};
 use super::sheet::{Kind, Row, Sheet, canonical};
 use super::summary::Summaries;
 use crate::import::table::number::{Convention, Reading};
 use crate::import::table::{Lines, total};
-use crate::import::{Input, Origin, Trace};
+use crate::import::{Input, Origin, Trace, truncation};
 use crate::limits;
 use crate::model::{Diagnostic, Warning};
 use crate::units::counted;
@@ -78,7 +80,7 @@ fn dispatch(row: &Row, recording: &mut Recording) -> Result<Option<Job>> {
     let span = if row.sheet.column("starttimestamp").is_some() { span(row)? } else { Some(untimed) };
     let (Some(span), Some(agent)) = (span, agent(row, "agentid")) else { return Ok(None) };
     let registers = row.integer("vgprcount");
-    let shape = recording::shape(
+    let shape = records::shape(
         sides(row, "gridsize", ["gridsizex", "gridsizey", "gridsizez"]),
         sides(row, "workgroupsize", ["workgroupsizex", "workgroupsizey", "workgroupsizez"]),
         registers.map(|plain| plain.saturating_add(row.integer("accumvgprcount").unwrap_or(0))),
@@ -99,7 +101,7 @@ fn dispatch(row: &Row, recording: &mut Recording) -> Result<Option<Job>> {
 fn copy(row: &Row) -> Result<Option<Job>> {
     let (Some(span), Some(source)) = (span(row)?, agent(row, "sourceagentid")) else { return Ok(None) };
     Ok(Some(Job {
-        activity: recording::copy(row.text("direction"), row.integer("bytes").or(row.integer("size"))),
+        activity: records::copy(row.text("direction"), row.integer("bytes").or(row.integer("size"))),
         agent: source,
         target: agent(row, "destinationagentid"),
         queue: None,
@@ -215,15 +217,11 @@ impl Reader {
                 }
             }
             Kind::Counters => {
-                let found = (row.integer("dispatchid"), value(row.text("countervalue")));
-                let (Some(id), Some(value)) = found else { return Ok(false) };
+                let Some(value) = value(row.text("countervalue")) else { return Ok(false) };
+                let Some(id) = row.integer("dispatchid") else { return Ok(false) };
                 let Some(job) = dispatch(row, recording)? else { return Ok(false) };
-                recording.counters.add(
-                    Key { dispatch: id, start: job.start },
-                    job,
-                    row.text("countername"),
-                    value,
-                )?;
+                let key = Key { dispatch: id, start: job.start };
+                recording.counters.add(key, job, row.text("countername"), value)?;
             }
             Kind::Copies => {
                 let Some(job) = copy(row)? else { return Ok(false) };
@@ -243,7 +241,7 @@ impl Reader {
                 };
                 let property = |name: &str| Some(row.text(&canonical(name)).to_owned());
                 let device =
-                    (row.text("agenttype") == "GPU").then(|| recording::gpu(recording.gpus(), property));
+                    (row.text("agenttype") == "GPU").then(|| records::gpu(recording.gpus(), property));
                 recording.add_agent(id, device);
             }
             Kind::Stats => return self.summaries.add(row, recording),
@@ -281,11 +279,13 @@ impl Reader {
                 self.damage.at_end = Some(table.sheet.kind);
             }
         }
+        // A damaged row at the very end is the cut itself.
         let last = self.damage.at_end.take();
-        last.iter().for_each(|kind| *self.damage.count(*kind) -= 1);
+        if let Some(kind) = last {
+            *self.damage.count(kind) -= 1;
+        }
         if last.is_some() || lines.cut {
-            let message = "A file is truncated: the rows up to the cut were read, and the rest is missing.";
-            self.processes.warnings.push(Warning::new(Diagnostic::Truncated, message));
+            self.processes.warnings.push(truncation("rows"));
         }
         Ok(())
     }

@@ -2,12 +2,14 @@
 
 mod counters;
 pub mod csv;
-mod cursor;
 pub mod files;
 mod host;
 pub mod json;
+mod processes;
 mod recording;
+mod records;
 pub mod rocpd;
 pub mod rpd;
 mod sheet;
 mod summary;
+mod texts;

@@ -2,133 +2,20 @@
 
 use super::counters::{Collected, Counted};
 use super::host::{Host, Span};
-use crate::error::code_and_hint;
-use crate::import::Trace;
+use super::records::{Agent, Allocation, Job, Sum};
 use crate::ingest::{Builder, MemoryChange};
 use crate::limits;
 use crate::model::*;
 use crate::units::counted;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 
-pub const HINT: &str = "Record with `rocprofv3 --kernel-trace --memory-copy-trace --hip-runtime-trace --marker-trace -- COMMAND`, \
+const HINT: &str = "Record with `rocprofv3 --kernel-trace --memory-copy-trace --hip-runtime-trace --marker-trace -- COMMAND`, \
                         and import the .db, the .json, the kernel_trace.csv or their folder.";
 /// Work that names no stream, and is not on its GPU's first queue, gets this number plus that of its queue.
 const QUEUE_STREAMS: i64 = 1000;
 /// The calls of a run overlap its work, unless it exits without waiting. Starting a process takes longer than this.
 const SAME_RUN_NS: Ns = 100_000_000;
-
-/// A processor, as a record refers to it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Agent {
-    /// Among CPUs and GPUs together, or a handle.
-    Listed(i64),
-    Gpu(u32),
-    Cpu,
-}
-
-/// A kernel's dispatch, or a copy.
-#[derive(Clone, Copy)]
-pub struct Job {
-    pub activity: Activity,
-    pub agent: Agent,
-    /// Of a copy.
-    pub target: Option<Agent>,
-    pub queue: Option<i64>,
-    /// 0 is the default stream, and also stands for work that did not come through HIP.
-    pub stream: Option<i64>,
-    pub start: Ns,
-    pub end: Ns,
-    pub correlation: u32,
-}
-
-impl Job {
-    /// Negative, and so invalid, where the profiler lost a time.
-    fn duration(&self) -> Ns {
-        if self.start == 0 { -1 } else { self.end.saturating_sub(self.start) }
-    }
-}
-
-/// A row of a summary.
-pub struct Sum {
-    pub activity: Activity,
-    pub count: u64,
-    pub ns: f64,
-}
-
-pub struct Allocation {
-    pub span: Span,
-    pub address: u64,
-    /// `None` for a release, which names only its address.
-    pub block: Option<Block>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub agent: Agent,
-    pub bytes: u64,
-}
-
-/// A launch as AMD states it: the grid counts threads, and not blocks. Local memory is static and dynamic together.
-pub fn shape(
-    threads: [Option<i64>; 3],
-    workgroup: [Option<i64>; 3],
-    registers: Option<i64>,
-    local_bytes: Option<i64>,
-) -> Shape {
-    let small = |value: Option<i64>| u32::try_from(value?).ok();
-    let side = |at: usize| small(workgroup[at]).filter(|side| *side > 0);
-    let blocks = |at: usize| u32::try_from(u64::try_from(threads[at]?).ok()?.div_ceil(side(at)?.into())).ok();
-    let all = |one: &dyn Fn(usize) -> Option<u32>| Some([one(0)?, one(1)?, one(2)?]);
-    Shape {
-        grid: all(&blocks),
-        block: all(&side),
-        registers: small(registers).filter(|count| *count > 0),
-        static_shared_bytes: None,
-        dynamic_shared_bytes: small(local_bytes),
-    }
-}
-
-/// The copy or the fill that a name such as `MEMORY_COPY_HOST_TO_DEVICE` or `CopyHostToDevice` stands for.
-pub fn transfer(name: &str, bytes: Option<i64>) -> Option<Activity> {
-    let bytes = bytes.and_then(|bytes| u64::try_from(bytes).ok()).filter(|bytes| *bytes < limits::COPY_BYTES);
-    let kind = match name.strip_prefix("MEMORY_COPY_").unwrap_or(name) {
-        "HOST_TO_DEVICE" | "CopyHostToDevice" | "CopyHostToDevice2D" => CopyKind::HostToDevice,
-        "DEVICE_TO_HOST" | "CopyDeviceToHost" | "CopyDeviceToHost2D" => CopyKind::DeviceToHost,
-        "DEVICE_TO_DEVICE" | "CopyDeviceToDevice" | "CopyDeviceToDevice2D" => CopyKind::DeviceToDevice,
-        "HOST_TO_HOST" => CopyKind::HostToHost,
-        "FillBuffer" => return Some(Activity::Memset { bytes }),
-        "async-copy" => CopyKind::Unknown,
-        _ => return None,
-    };
-    Some(Activity::Copy { kind, pageable: None, bytes })
-}
-
-/// Like `transfer`, for a record that is known to be a copy.
-pub fn copy(name: &str, bytes: Option<i64>) -> Activity {
-    transfer(name, bytes).unwrap_or(Activity::Copy { kind: CopyKind::Unknown, pageable: None, bytes: None })
-}
-
-/// The name of a kernel that has a mangled one and one for show, which `--truncate-kernels` cuts down to a word.
-pub fn kernel_name<'a>(mangled: &'a str, shown: &'a str) -> &'a str {
-    let is_cut = mangled.starts_with("_Z") && !shown.contains('(');
-    if is_cut || shown.is_empty() { mangled } else { shown }
-}
-
-/// A GPU from the properties of its agent, whose names are the same in every format.
-pub fn gpu(index: u32, property: impl Fn(&str) -> Option<String>) -> Device {
-    let text = |name| property(name).filter(|text| !text.is_empty());
-    let number = |name| text(name)?.parse::<u32>().ok().filter(|number| *number > 0);
-    Device {
-        index,
-        name: text("product_name").or_else(|| Some(format!("AMD {}", text("name")?))),
-        sm_count: number("cu_count"),
-        clock_hz: number("max_engine_clk_fcompute").map(|mhz| u64::from(mhz) * 1_000_000),
-        warp_size: number("wave_front_size"),
-        ..Device::default()
-    }
-}
 
 #[derive(Default)]
 pub struct Recording {
@@ -199,7 +86,7 @@ impl Recording {
     }
 
     /// Forgets what is from another time than the kernels. Returns whether there was any.
-    fn forget_other_runs(&mut self) -> bool {
+    pub fn forget_other_runs(&mut self) -> bool {
         let is_kernel = |job: &&Job| job.activity.kernel().is_some();
         let Some(kernels) = extent(self.jobs.iter().filter(is_kernel)) else { return false };
         let belongs =
@@ -295,14 +182,13 @@ impl Recording {
             let gpu = &mut self.builder.gpu;
             let variant = gpu.variant(activity);
             let device = gpu.device(device);
-            let rules = Vec::new();
             gpu.profiled.push(Profiled {
                 variant,
                 device,
                 invocations: 1,
                 counters: figures,
                 metrics,
-                rules,
+                rules: Vec::new(),
             });
         }
         counters.name_metrics(&mut self.builder.gpu);
@@ -322,7 +208,7 @@ impl Recording {
         Ok(())
     }
 
-    fn finish(mut self, mut info: LayerInfo, what: &str) -> Result<Layer> {
+    pub fn finish(mut self, mut info: LayerInfo, what: &str) -> Result<Layer> {
         info.command = self.command.take().filter(|command| !command.is_empty());
         let first_kernel = self.jobs.iter().find(|job| job.activity.kernel().is_some());
         let main = first_kernel.and_then(|job| self.gpu_of(job.agent)).unwrap_or(0);
@@ -334,59 +220,5 @@ impl Recording {
             std::mem::take(&mut self.sums).into_iter().try_for_each(|sum| self.add_total(sum, main))?;
         }
         self.builder.finish(info, what, HINT)
-    }
-}
-
-/// The processes of one input, by whatever tells them apart there.
-pub struct Processes<K> {
-    recordings: BTreeMap<K, Recording>,
-    pub warnings: Vec<Warning>,
-}
-
-impl<K: Ord> Processes<K> {
-    pub fn new() -> Self {
-        Self { recordings: BTreeMap::new(), warnings: Vec::new() }
-    }
-
-    pub fn get(&mut self, key: K) -> Result<&mut Recording> {
-        if self.recordings.len() >= limits::PROCESSES && !self.recordings.contains_key(&key) {
-            return Err(limits::exceeded("the number of processes", limits::PROCESSES));
-        }
-        Ok(self.recordings.entry(key).or_default())
-    }
-
-    /// A run that is given the name of an earlier one leaves those of its files that it does not write itself.
-    pub fn forget_other_runs(&mut self) {
-        let message = "Some files of this name are from another time than the kernels, and were left out. \
-                       They may be those of an earlier run.";
-        for recording in self.recordings.values_mut() {
-            if recording.forget_other_runs() {
-                self.warnings.push(Warning::new(Diagnostic::LayerMismatch, message));
-            }
-        }
-        self.warnings.dedup();
-    }
-
-    /// A layer for each process that ran kernels. If there are several they are ranks, in order of their ids.
-    pub fn finish(self, what: &str) -> Result<Trace> {
-        let mut recordings: Vec<Recording> = self.recordings.into_values().collect();
-        recordings.sort_by_key(|recording| recording.pid);
-        let info = LayerInfo { warnings: self.warnings, ..LayerInfo::new(Source::Rocprof) };
-        let mut layers = Vec::new();
-        let mut without_work = None;
-        for recording in recordings {
-            match recording.finish(info.clone(), what) {
-                Ok(layer) => layers.push(layer),
-                Err(error) if code_and_hint(&error).0 == Diagnostic::NoKernels => without_work = Some(error),
-                Err(error) => return Err(error),
-            }
-        }
-        match (layers.len(), without_work) {
-            (0, Some(error)) => return Err(error),
-            (0, None) => layers.push(Recording::default().finish(info, what)?),
-            (1, _) => {}
-            _ => layers.iter_mut().zip(0..).for_each(|(layer, rank)| layer.set_rank(Some(rank))),
-        }
-        Ok(Trace { layers, ..Trace::default() })
     }
 }

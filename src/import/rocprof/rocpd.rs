@@ -3,21 +3,18 @@
 
 use super::counters::Key;
 use super::host::Span;
-use super::json::property;
-use super::recording::{self, Agent, Allocation, Block, Job, Processes, Recording};
+use super::processes::Processes;
+use super::recording::Recording;
+use super::records::{self, Agent, Allocation, Block, Job, property};
+use super::texts::Texts;
 use crate::import::Trace;
 use crate::import::database::{Database, Row};
 use crate::ingest::Anomaly;
 use crate::limits;
 use crate::model::{Activity, Ns, Shape};
-use crate::progress::Progress;
-use crate::sqlite;
 use anyhow::Result;
-use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
-use std::path::Path;
-use std::rc::Rc;
 
 const DISPATCHES: &str = "rocpd_kernel_dispatch";
 /// The columns that say when and where, which every table of records starts with here.
@@ -35,11 +32,11 @@ const COMMON: [&str; 10] = [
 ];
 
 /// The end of the table names of each process.
-fn suffixes(db: &Connection) -> Result<Vec<String>> {
+fn suffixes(db: &Database) -> Result<Vec<String>> {
     let mut suffixes = Vec::new();
-    for table in sqlite::tables(db)? {
+    for table in db.tables()? {
         if let Some(suffix) = table.strip_prefix(DISPATCHES)
-            && sqlite::columns(db, &table)?.iter().any(|column| column == "kernel_id")
+            && db.has_column(&table, "kernel_id")?
         {
             suffixes.push(suffix.to_owned());
         }
@@ -47,7 +44,7 @@ fn suffixes(db: &Connection) -> Result<Vec<String>> {
     Ok(suffixes)
 }
 
-pub fn is_rocpd(db: &Connection) -> Result<bool> {
+pub fn is_rocpd(db: &Database) -> Result<bool> {
     Ok(!suffixes(db)?.is_empty())
 }
 
@@ -100,36 +97,6 @@ struct Tables<'a> {
     threads: FxHashMap<i64, i64>,
     tracks: FxHashMap<i64, Track>,
     times: FxHashMap<i64, Ns>,
-}
-
-/// The texts of a table by their ids. Each is fetched when it is first needed: most name kernels that never ran.
-pub struct Texts<'a> {
-    db: &'a Database,
-    table: String,
-    column: &'static str,
-    known: FxHashMap<i64, Rc<str>>,
-    bytes: usize,
-}
-
-impl<'a> Texts<'a> {
-    pub fn new(db: &'a Database, table: String, column: &'static str) -> Self {
-        Self { db, table, column, known: FxHashMap::default(), bytes: 0 }
-    }
-
-    /// Empty if there is none.
-    pub fn get(&mut self, id: Option<i64>) -> Result<Rc<str>> {
-        let Some(id) = id else { return Ok("".into()) };
-        if let Some(text) = self.known.get(&id) {
-            return Ok(text.clone());
-        }
-        let text = self.db.value(&self.table, self.column, id)?.unwrap_or_default();
-        self.bytes += text.len();
-        if self.bytes > limits::ALL_NAMES_BYTES {
-            self.known.clear();
-            self.bytes = text.len();
-        }
-        Ok(self.known.entry(id).or_insert(String::from_utf8_lossy(&text).into()).clone())
-    }
 }
 
 /// A column of JSON. One that is too large to be of interest is null.
@@ -220,7 +187,7 @@ impl<'a> Tables<'a> {
                 None => property(&properties, name),
             };
             let index = index.map_or(recording.gpus(), |index| index as u32);
-            let device = (row.bytes(2) == Some(b"GPU")).then(|| recording::gpu(index, property));
+            let device = (row.bytes(2) == Some(b"GPU")).then(|| records::gpu(index, property));
             recording.add_agent(id, device);
             Ok(())
         })
@@ -255,13 +222,13 @@ impl<'a> Tables<'a> {
         self.scan("kernel_dispatch", &columns, |record, row| {
             let [kernel, local_bytes, gx, gy, gz, wx, wy, wz] = row.ints();
             let registers = registers.get(&kernel).copied().flatten();
-            let shape = recording::shape([gx, gy, gz], [wx, wy, wz], registers, local_bytes);
+            let shape = records::shape([gx, gy, gz], [wx, wy, wz], registers, local_bytes);
             let activity = match activities.get(&(kernel, shape)) {
                 Some(activity) => *activity,
                 None => {
                     let mangled = mangled.get(kernel)?;
                     let shown = shown.get(kernel)?;
-                    let activity = recording.kernel(recording::kernel_name(&mangled, &shown), shape)?;
+                    let activity = recording.kernel(records::kernel_name(&mangled, &shown), shape)?;
                     *activities.entry((kernel, shape)).or_insert(activity)
                 }
             };
@@ -279,7 +246,7 @@ impl<'a> Tables<'a> {
             let [Some(event), counter] = row.ints() else { return Ok(()) };
             let Some(job) = positions.get(&event).map(|at| recording.jobs[*at]) else { return Ok(()) };
             let name = names.get(counter)?;
-            match row.real(2) {
+            match row.cell(2).real() {
                 Some(value) if !name.is_empty() => {
                     recording.counters.add(Key { dispatch: event, start: job.start }, job, &name, value)?
                 }
@@ -297,7 +264,7 @@ impl<'a> Tables<'a> {
                 agent: source.map_or(Agent::Cpu, Agent::Listed),
                 target: target.map(Agent::Listed),
                 queue: None,
-                ..record.job(recording::copy(&strings.get(name)?, bytes))
+                ..record.job(records::copy(&strings.get(name)?, bytes))
             });
             Ok(())
         })?;
@@ -317,9 +284,10 @@ impl<'a> Tables<'a> {
 
     fn read_regions(&self, recording: &mut Recording) -> Result<()> {
         let mut strings = self.texts("string", "string");
-        let mut categories = match self.db.has_table(&self.name("info_category"))? {
-            true => self.texts("info_category", "name"),
-            false => self.texts("string", "string"),
+        let mut categories = if self.db.has_table(&self.name("info_category"))? {
+            self.texts("info_category", "name")
+        } else {
+            self.texts("string", "string")
         };
         self.scan("region", &["name_id"], |record, row| {
             let function = strings.get(row.int(0))?;
@@ -330,11 +298,10 @@ impl<'a> Tables<'a> {
     }
 }
 
-pub fn read(path: &Path, progress: &Progress) -> Result<Trace> {
-    let db = Database::open(path, progress)?;
+pub fn read(db: &Database) -> Result<Trace> {
     let mut processes = Processes::new();
-    for suffix in suffixes(&sqlite::open_untrusted(path)?)? {
-        let tables = Tables::open(&db, &suffix)?;
+    for suffix in suffixes(db)? {
+        let tables = Tables::open(db, &suffix)?;
         let recording = processes.get(suffix.clone())?;
         tables.read_machine(recording)?;
         let positions = tables.read_dispatches(recording)?;

@@ -1,20 +1,17 @@
 //! The `.rpd` of rocmProfileData, the forerunner of rocpd: calls, GPU operations, and a table that links the two.
 
 use super::host::Span;
-use super::recording::{self, Agent, Job, Processes};
-use super::rocpd::Texts;
+use super::processes::Processes;
+use super::records::{self, Agent, Job};
+use super::texts::Texts;
 use crate::import::Trace;
 use crate::import::database::Database;
 use crate::model::Shape;
-use crate::progress::Progress;
-use crate::sqlite;
 use anyhow::Result;
-use rusqlite::Connection;
 use rustc_hash::FxHashMap;
-use std::path::Path;
 
-pub fn is_rpd(db: &Connection) -> Result<bool> {
-    Ok(sqlite::columns(db, "rocpd_op")?.iter().any(|column| column == "opType_id"))
+pub fn is_rpd(db: &Database) -> Result<bool> {
+    db.has_column("rocpd_op", "opType_id")
 }
 
 #[derive(Clone, Copy)]
@@ -56,13 +53,12 @@ fn read_calls(db: &Database, processes: &mut Processes<u32>) -> Result<FxHashMap
     Ok(calls)
 }
 
-pub fn read(path: &Path, progress: &Progress) -> Result<Trace> {
-    let db = Database::open(path, progress)?;
+pub fn read(db: &Database) -> Result<Trace> {
     let mut processes = Processes::new();
-    let calls = read_calls(&db, &mut processes)?;
-    let callers = pairs(&db, "rocpd_api_ops", ["op_id", "api_id"])?;
-    let sizes = pairs(&db, "rocpd_copyapi", ["api_ptr_id", "size"])?;
-    let mut names = Texts::new(&db, "rocpd_string".to_owned(), "string");
+    let calls = read_calls(db, &mut processes)?;
+    let callers = pairs(db, "rocpd_api_ops", ["op_id", "api_id"])?;
+    let sizes = pairs(db, "rocpd_copyapi", ["api_ptr_id", "size"])?;
+    let mut names = Texts::new(db, "rocpd_string".to_owned(), "string");
     // An operation without a call goes to the process that uses its GPU.
     let mut users = FxHashMap::default();
     db.scan("rocpd_op", &["id", "gpuId"], |row| {
@@ -79,12 +75,12 @@ pub fn read(path: &Path, progress: &Progress) -> Result<Trace> {
         let recording = processes.get(pid.unwrap_or(0))?;
         let kind = names.get(kind)?;
         // A grid is in blocks or in threads, by the call that launched it, so it is left out.
-        let activity = match recording::transfer(&kind, caller.and_then(|id| sizes.get(id).copied())) {
+        let activity = match records::transfer(&kind, caller.and_then(|id| sizes.get(id).copied())) {
             Some(transfer) => transfer,
             None if matches!(&*kind, "KernelExecution" | "Task") => {
                 recording.kernel(&names.get(description)?, Shape::default())?
             }
-            None if kind.contains("Copy") || kind.contains("Memcpy") => recording::copy(&kind, None),
+            None if kind.contains("Copy") || kind.contains("Memcpy") => records::copy(&kind, None),
             None => return Ok(()),
         };
         recording.jobs.push(Job {

@@ -1,12 +1,11 @@
 //! The tables that the three generations of rocprof write, each known by its header, and the cells of their rows.
 
 use crate::error::problem;
-use crate::import::table::{number, split};
+use crate::import::table::{DELIMITERS, number, split};
 use crate::model::{Diagnostic, Ns};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// Every known header has one of these in it, whatever its case. A search for them spares most lines the rest.
 const HEADER_WORDS: [&str; 5] = ["timestamp", "duration", "gpu", "counter", "agent"];
 /// With fewer, a time such as `1.55015E+15` is off by more than a kernel takes.

@@ -1,6 +1,7 @@
 //! Tables with a row for each name. Those of kernels, of calls and of ranges all have the same header.
 
-use super::recording::{self, Recording, Sum};
+use super::recording::Recording;
+use super::records::{self, Sum};
 use super::sheet::Row;
 use crate::import::table::total::Listed;
 use crate::model::{Activity, Shape};
@@ -50,7 +51,7 @@ impl Summaries {
         if !self.listed.add(&row.cells, name, count as u64, ns as f64) {
             return Ok(true);
         }
-        let activity = match recording::transfer(name, None) {
+        let activity = match records::transfer(name, None) {
             Some(transfer) => transfer,
             None if is_kernel => recording.kernel(name, Shape::default())?,
             None => return Ok(true),

@@ -28,8 +28,11 @@ fn label(pickle: &Pickle, frame: Ref, host: &mut HostSide) -> Result<Option<Labe
         return host.label(RangeKind::Backward, b"backward").map(Some);
     }
     let is_python = file.ends_with(".py") || file.starts_with('<');
+    if !is_python {
+        return Ok(None);
+    }
     let line = pickle.field(frame, "line").and_then(|line| pickle.integer(line));
-    let (true, Some(line)) = (is_python, line) else { return Ok(None) };
+    let Some(line) = line else { return Ok(None) };
     if file.len() + function.len() > limits::FRAME_BYTES {
         return Err(limits::exceeded("the length of a frame", format_args!("{} bytes", limits::FRAME_BYTES)));
     }

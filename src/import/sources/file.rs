@@ -84,9 +84,10 @@ impl File {
 
     /// Its content matters only `among_others`. Standard input and pipes can be read only once.
     pub fn named(path: PathBuf, among_others: bool) -> Self {
-        let content = match among_others && path.is_file() {
-            true => content(Origin { path: &path, archive: None, progress: &Progress::hidden() }),
-            false => Content::Trace,
+        let content = if among_others && path.is_file() {
+            content(Origin { path: &path, archive: None, progress: &Progress::hidden() })
+        } else {
+            Content::Trace
         };
         let rank = Rank::in_name(&path);
         Self { shown: path.clone(), path, content, role: Role::Read, rank, is_found: false }

@@ -5,6 +5,7 @@ use crate::limits;
 use anyhow::Result;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 
+pub const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// Starts a terminal's codes for colour and the like.
 const ESCAPE: char = '\x1b';
 

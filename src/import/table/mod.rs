@@ -2,20 +2,23 @@
 //! A table starts at a header that is known by its column names, and its reader tells its rows from the rest.
 
 pub mod columns;
+mod header;
 mod lines;
 pub mod number;
 pub mod total;
 
-pub use lines::{Lines, split};
+pub use header::{Header, is_in, opening};
+pub use lines::{DELIMITERS, Lines, split};
 
+use super::truncation;
 use crate::limits;
 use crate::model::{Diagnostic, Warning};
 use crate::units::counted;
 use anyhow::Result;
 use columns::{Columns, spaced};
+use header::Layout;
 use std::io::{Cursor, Read};
 
-const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// Every known table has at least this many columns. A line with fewer is no row of one, damaged or not.
 const FEWEST_COLUMNS: usize = 3;
 /// A quoted cell that runs over more lines than this is a stray quote.
@@ -23,96 +26,6 @@ const MOST_LINES_IN_A_CELL: usize = 50;
 
 /// Another process's output can come between a printed header and its rule, and so can doubled line ends.
 const MOST_LINES_TO_A_RULE: usize = 3;
-
-/// As much of a line as it takes to tell a header or a log line. nsys's headers are the longest, at 250 bytes.
-pub fn opening(line: &str) -> &str {
-    (1021..=1024).find_map(|end| line.get(..end)).unwrap_or(line)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Writer {
-    Ncu,
-    NsysStats,
-}
-
-#[derive(Clone)]
-enum Layout {
-    Delimited(char),
-    Printed(Columns),
-}
-
-pub struct Header {
-    pub writer: Writer,
-    /// As written.
-    pub titles: Vec<String>,
-    /// In lower case, without spaces, punctuation or a unit in brackets.
-    pub names: Vec<String>,
-    layout: Layout,
-}
-
-impl Header {
-    fn parse(line: &str) -> Option<Self> {
-        // A program's last words may lack their newline, and so stand before the header.
-        let line =
-            memchr::memmem::find(line.as_bytes(), b"\"ID\",\"Process ID\"").map_or(line, |at| &line[at..]);
-        let start = opening(line).to_ascii_lowercase();
-        let is_likely = ["name", "operation", "range"].iter().any(|word| start.contains(word));
-        let mut delimiters =
-            DELIMITERS.into_iter().filter(|delimiter| is_likely && line.contains(*delimiter));
-        delimiters.find_map(|delimiter| Self::known(split(line, delimiter).0, Layout::Delimited(delimiter)))
-    }
-
-    /// The header that `nsys stats` prints above these columns.
-    fn printed(line: &str, columns: Columns) -> Option<Self> {
-        let titles = columns.cells(line).unwrap_or_else(|| spaced(line));
-        if titles.len() != columns.spans().len() {
-            return None;
-        }
-        Self::known(titles, Layout::Printed(columns)).filter(|header| header.writer == Writer::NsysStats)
-    }
-
-    fn known(titles: Vec<String>, layout: Layout) -> Option<Self> {
-        let name = |title: &String| {
-            let letters = title.chars().take_while(|c| !"([".contains(*c)).filter(|c| c.is_alphanumeric());
-            letters.flat_map(char::to_lowercase).collect()
-        };
-        let names: Vec<String> = titles.iter().map(name).collect();
-        let has = |any: &[&str]| names.iter().any(|name| any.contains(&name.as_str()));
-        let has_metrics =
-            has(&["metricname", "metricvalue"]) || titles.iter().any(|title| title.contains("__"));
-        let is_summary =
-            has(&["instances", "numcalls", "count", "operations"]) && has(&["totaltime", "total"]);
-        let is_trace = has(&["start", "startns"]) && has(&["duration", "durationns"]);
-        let writer = match () {
-            _ if (has(&["kernelname"]) || (has(&["processid"]) && has(&["id"]))) && has_metrics => {
-                Writer::Ncu
-            }
-            _ if has(&["name", "operation", "range"]) && (is_summary || is_trace) => Writer::NsysStats,
-            _ => return None,
-        };
-        Some(Self { writer, titles, names, layout })
-    }
-
-    pub fn is_printed(&self) -> bool {
-        matches!(self.layout, Layout::Printed(_))
-    }
-
-    pub fn column(&self, name: &str) -> Option<usize> {
-        self.names.iter().position(|own| own == name)
-    }
-}
-
-/// Whether the start of a text has a known header, or the tools' log lines.
-pub fn is_in(head: &[u8]) -> bool {
-    let lines = head.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii_start().starts_with(b"{"));
-    lines.into_iter().any(|line| {
-        line.starts_with(b"==PROF==")
-            || line.starts_with(b"Processing [")
-            || line.trim_ascii().starts_with(b"Metric Name ")
-            || line.trim_ascii_end().ends_with(b"' stats report")
-            || (line.starts_with(b"\"ID\"") && Header::parse(&String::from_utf8_lossy(line)).is_some())
-    })
-}
 
 pub struct Row {
     pub line: u64,
@@ -142,8 +55,8 @@ pub struct Tables<R> {
     line_number: u64,
     /// Whether that line was a printed header or row.
     is_in_body: bool,
-    /// How many rows were damaged, and the line of the first.
-    damaged: Option<(u64, u64)>,
+    damaged_rows: u64,
+    first_damaged_line: Option<u64>,
     /// Whether nothing has followed the last damaged row.
     ends_damaged: bool,
 }
@@ -156,7 +69,8 @@ impl<R: Read> Tables<R> {
             layout: None,
             line_number: 0,
             is_in_body: false,
-            damaged: None,
+            damaged_rows: 0,
+            first_damaged_line: None,
             ends_damaged: false,
         }
     }
@@ -192,6 +106,13 @@ impl<R: Read> Tables<R> {
         Ok(None)
     }
 
+    fn header(&mut self, line: &str) -> Result<Option<Header>> {
+        match Header::parse(line) {
+            None => self.printed_header(line),
+            delimited => Ok(delimited),
+        }
+    }
+
     /// The header in `line`, if a rule follows it. The rule is then passed.
     fn printed_header(&mut self, line: &str) -> Result<Option<Header>> {
         if !["Total Time", "Duration"].iter().any(|title| opening(line).contains(title)) {
@@ -204,7 +125,9 @@ impl<R: Read> Tables<R> {
         {
             if let Some(columns) = Columns::of_rule(&next) {
                 header = Header::printed(line, columns);
-                taken.extend(header.is_none().then_some((number, next)));
+                if header.is_none() {
+                    taken.push((number, next));
+                }
                 break;
             }
             taken.push((number, next));
@@ -244,12 +167,7 @@ impl<R: Read> Tables<R> {
         self.ends_damaged &= text.is_empty();
         let starts_with_number = text.trim_start_matches('"').starts_with(|c: char| c.is_ascii_digit());
         let is_csv_row = starts_with_number && matches!(self.layout, Some(Layout::Delimited(_)));
-        let header = match is_csv_row {
-            true => None,
-            false => {
-                Header::parse(&text).map_or_else(|| self.printed_header(&text), |header| Ok(Some(header)))?
-            }
-        };
+        let header = if is_csv_row { None } else { self.header(&text)? };
         if let Some(header) = header {
             if header.names.len() >= limits::COLUMNS {
                 return Err(limits::exceeded("the number of columns", limits::COLUMNS));
@@ -293,25 +211,24 @@ impl<R: Read> Tables<R> {
 
     /// Counts a row that is of the table, but cannot be read.
     pub fn drop_row(&mut self, line: u64) {
-        self.damaged.get_or_insert((0, line)).0 += 1;
+        self.damaged_rows += 1;
+        self.first_damaged_line.get_or_insert(line);
         self.ends_damaged = true;
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
-        let damaged =
-            self.damaged.filter(|(count, _)| *count > u64::from(self.ends_damaged)).map(|(count, line)| {
-                let message = format!(
-                    "{} dropped as too damaged to read, the first in line {line}.",
-                    counted(count, "row")
-                );
-                Warning::new(Diagnostic::LostGpuEvents, message)
-            });
-        let truncated = (self.ends_damaged || self.lines.cut).then(|| {
-            Warning::new(
-                Diagnostic::Truncated,
-                "The file is truncated: the rows up to the cut were read, and the rest is missing.",
-            )
-        });
-        damaged.into_iter().chain(truncated).collect()
+        let mut warnings = Vec::new();
+        // One damaged row at the very end is the cut itself.
+        if let Some(line) = self.first_damaged_line
+            && self.damaged_rows > u64::from(self.ends_damaged)
+        {
+            let rows = counted(self.damaged_rows, "row");
+            let message = format!("{rows} dropped as too damaged to read, the first in line {line}.");
+            warnings.push(Warning::new(Diagnostic::LostGpuEvents, message));
+        }
+        if self.ends_damaged || self.lines.cut {
+            warnings.push(truncation("rows"));
+        }
+        warnings
     }
 }

@@ -10,7 +10,7 @@ use crate::ingest::Builder;
 use crate::model::{Diagnostic, Layer, LayerInfo, Source, Warning};
 use anyhow::Result;
 use messages::space;
-use std::io::{Cursor, ErrorKind, Read, Seek};
+use std::io::{Cursor, Read, Seek};
 use wire::{Field, Wire};
 
 /// How much of a message from XLA a warning repeats.
@@ -37,10 +37,9 @@ pub fn is_xplane(head: &[u8]) -> bool {
 
 /// The field at `position`, unless the file ends inside it.
 fn whole_field(wire: &mut Wire<impl Read + Seek>, position: u64) -> Result<Option<Field>> {
-    let is_end = |error: &std::io::Error| error.kind() == ErrorKind::UnexpectedEof;
     match wire.field_at(position) {
         Ok(field) => Ok((field.content.end <= wire.length).then_some(field)),
-        Err(error) if error.downcast_ref().is_some_and(is_end) => Ok(None),
+        Err(error) if super::is_cut(&error) => Ok(None),
         Err(error) => Err(error),
     }
 }

@@ -33,7 +33,7 @@ impl Report for Lines {
             )),
             None => page.text(NOTHING_MATCHES),
         }
-        let is_wide = page.width >= 100;
+        let is_wide = page.is_wide();
         page.table(
             Table::listing(&self.lines)
                 .time("GPU", |row| row.gpu_ns)
@@ -97,10 +97,10 @@ impl Report for Modules {
         let rows = self.modules.iter().zip(self.tree_names()).collect();
         let rows = crate::query::Listing { rows, more: self.modules.more };
         let is_sampled = self.modules.iter().any(|row| row.loads.is_some());
-        let is_wide = page.width >= if is_sampled { 120 } else { 100 };
+        let is_wide = if is_sampled { page.width >= 120 } else { page.is_wide() };
         // The paths need the room of one of the two columns.
         let has_limits = self.modules.iter().any(|row| row.rates.limit_pct.is_some());
-        let shows_launches = if has_limits { is_wide && page.width >= 120 } else { is_wide };
+        let shows_launches = if has_limits { page.width >= 120 } else { is_wide };
         page.table(
             Table::listing(&rows)
                 .time("total", |(row, _)| row.total_ns)

@@ -43,11 +43,11 @@ pub fn note_sampling(page: &mut Page, rows: impl Iterator<Item = Option<Sampling
     if ways.iter().all(Option::is_none) {
         return;
     }
-    let mut note = match ways.contains(&None) {
-        true => "Counters are ncu's where it profiled the kernel, and otherwise sampled.",
-        false => "Counters are sampled, as a share of each unit's peak.",
-    }
-    .to_owned();
+    let mut note = String::from(if ways.contains(&None) {
+        "Counters are ncu's where it profiled the kernel, and otherwise sampled."
+    } else {
+        "Counters are sampled, as a share of each unit's peak."
+    });
     for way in ways.into_iter().flatten() {
         note += match way {
             Sampling::Inside => "",
@@ -142,10 +142,8 @@ impl Report for CounterList {
 
 fn metric_value(row: &MetricRow) -> Option<String> {
     let value = row.value?;
-    Some(match (value.fract() == 0.0 || value >= 1e4) && (0.0..1e18).contains(&value) {
-        true => units::count(value.round() as u64),
-        false => format!("{value:.2}"),
-    })
+    let is_count = (value.fract() == 0.0 || value >= 1e4) && (0.0..1e18).contains(&value);
+    Some(if is_count { units::count(value.round() as u64) } else { format!("{value:.2}") })
 }
 
 impl Report for LaunchMetrics {
@@ -206,7 +204,9 @@ impl Report for Limit {
         }
         let mut flagged: Vec<&str> = Vec::new();
         for rule in self.rules.iter().filter(|rule| rule.speedup_pct.is_some()) {
-            flagged.extend((!flagged.contains(&rule.name.as_str())).then_some(rule.name.as_str()));
+            if !flagged.contains(&rule.name.as_str()) {
+                flagged.push(&rule.name);
+            }
         }
         if !flagged.is_empty() {
             page.note(format!("Nsight Compute's rules flag: {}.", flagged.join(", ")));
@@ -239,7 +239,7 @@ impl Report for Occupancy {
             (_, _, Some(pct)) => format!("The largest kernel, {name}, achieves {} occupancy.", percent(pct)),
             _ => format!("The occupancy of the largest kernel, {name}, is unknown."),
         });
-        let is_wide = page.width >= 100;
+        let is_wide = page.is_wide();
         page.table(
             Table::listing(&self.kernels)
                 .time("total", |row| row.total_ns)

@@ -79,9 +79,10 @@ impl Report for Syncs {
         let Some(top) = self.syncs.first() else {
             return page.text("The host never waits for the GPU here.");
         };
-        let most = match top.site.region.is_some() && top.idle_ns > 0 {
-            true => format!(", {} of it{}", time(top.idle_ns), within(&top.site.region)),
-            false => String::new(),
+        let most = if top.site.region.is_some() && top.idle_ns > 0 {
+            format!(", {} of it{}", time(top.idle_ns), within(&top.site.region))
+        } else {
+            String::new()
         };
         page.headline(format!(
             "The GPU idles for {} after {}{most}.",

@@ -15,8 +15,7 @@ const VARIABLE_PCT: f64 = 10.0;
 /// The timers' resolution alone spreads the times of a kernel of a microsecond or two.
 const RESOLUTION_NS: f64 = 500.0;
 
-fn spread_table(shapes: &Listing<Spread>, width: usize) -> Table<'_, Spread> {
-    let is_wide = width >= 100;
+fn spread_table(shapes: &Listing<Spread>, is_wide: bool) -> Table<'_, Spread> {
     Table::listing(shapes)
         .count("launches", |row| row.launches)
         .time("median", |row| row.median_ns)
@@ -56,7 +55,7 @@ impl Report for Variance {
             ),
             _ => format!("{name} is steady{among}: {} around {}.", percent(top.cv_pct), time(top.median_ns)),
         });
-        page.table(spread_table(&self.shapes, page.width));
+        page.table(spread_table(&self.shapes, page.is_wide()));
         page.note("cv: the standard deviation as a share of the mean.");
     }
 
@@ -140,9 +139,13 @@ impl Report for Inspection {
             counted(self.launches, "launch"),
             time(mean_ns)
         ));
-        page.table(spread_table(&self.shapes, page.width));
-        self.launch_shape().into_iter().for_each(|shape| page.text(shape));
-        self.counters.iter().for_each(|counters| gauges(page, counters));
+        page.table(spread_table(&self.shapes, page.is_wide()));
+        if let Some(shape) = self.launch_shape() {
+            page.text(shape);
+        }
+        if let Some(counters) = &self.counters {
+            gauges(page, counters);
+        }
         page.table(caller_table(&self.callers));
         if let Some(source) = self.callers_source
             && !self.callers.is_empty()
@@ -192,13 +195,13 @@ impl Report for Comparison {
             "A launch of {} takes {times} times as long as one of {}.",
             slow.short_name, fast.short_name
         ));
-        let rows = COMPARED.iter().map(|(name, figure)| (name, figure(a), figure(b)));
-        let rows: Vec<_> = rows.filter(|row| row.1.is_some() || row.2.is_some()).collect();
+        let rows =
+            Vec::from_iter(COMPARED.into_iter().filter(|(_, figure)| figure(a).or(figure(b)).is_some()));
         page.table(
             Table::of(&rows)
-                .word("", |row| (*row.0).to_owned())
-                .name(&a.short_name, |row| row.1.clone())
-                .name(&b.short_name, |row| row.2.clone()),
+                .word("", |(name, _)| (*name).to_owned())
+                .name(&a.short_name, |(_, figure)| figure(a))
+                .name(&b.short_name, |(_, figure)| figure(b)),
         );
     }
 

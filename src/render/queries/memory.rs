@@ -3,11 +3,18 @@
 use super::parts::{NOTHING_MATCHES, code, gpu_name, line, moment, sparkline, text, within};
 use crate::query::Listing;
 use crate::query::memory::{Group, Memory, Tensors};
+use crate::query::piece::Site;
 use crate::query::transfers::{Flow, Transfers};
 use crate::render::{Page, Records, Report, Table, records, tensors};
 use crate::units::{bandwidth, bytes, count, counted, mean_count, percent, share, time};
 
-fn groups<'a>(groups: &'a Listing<Group>, [total, size]: [&str; 2]) -> Table<'a, Group> {
+/// The most exact that is known of a site.
+fn place(site: &Site) -> Option<String> {
+    line(&site.source_line).or(text(&site.region)).or(text(&site.operator))
+}
+
+/// `total` and `size` are the headers for a group's bytes and for its largest block.
+fn groups<'a>(groups: &'a Listing<Group>, total: &str, size: &str) -> Table<'a, Group> {
     Table::listing(groups)
         .bytes(total, |row| row.bytes)
         .count("blocks", |row| row.blocks)
@@ -23,9 +30,7 @@ impl Memory {
                 .bytes("up to", |row| row.bytes)
                 .word("what", |row| row.cause.to_string())
                 .gpu(|row| row.gpu)
-                .name("line", |row| {
-                    line(&row.site.source_line).or(text(&row.site.region)).or(text(&row.site.operator))
-                })
+                .name("line", |row| place(&row.site))
                 .name("code", |row| code(&row.text)),
         );
     }
@@ -61,7 +66,7 @@ impl Memory {
         page.table(tensors::holders(Table::listing(&inside.holders), "at the peak"));
         self.present_growth(page);
         if !self.tensors {
-            page.table(groups(&self.churn, ["from the driver again", "each"]));
+            page.table(groups(&self.churn, "from the driver again", "each"));
         }
         if !inside.roles.is_empty() {
             page.note(format!("At the peak: {}", tensors::roles(&inside.roles)));
@@ -102,9 +107,9 @@ impl Memory {
         ));
         page.drawing(vec![format!("  in use  {}", sparkline(&self.curve_bytes))]);
         self.present_growth(page);
-        page.table(groups(&self.live_at_peak, ["live at peak", "largest"]));
-        page.table(groups(&self.leaks, [if is_leak { kept } else { "left at end" }, "largest"]));
-        page.table(groups(&self.churn, ["churn", "each"]));
+        page.table(groups(&self.live_at_peak, "live at peak", "largest"));
+        page.table(groups(&self.leaks, if is_leak { kept } else { "left at end" }, "largest"));
+        page.table(groups(&self.churn, "churn", "each"));
         page.table(
             Table::listing(&self.largest)
                 .bytes("largest", |row| row.bytes)
@@ -191,9 +196,7 @@ impl Report for Transfers {
                 .bytes("each", |row| row.each_bytes)
                 .figure("rate", |row| row.flow.gb_s.map(bandwidth))
                 .word("route", |row| route(&row.flow))
-                .name("from", |row| {
-                    line(&row.site.source_line).or(text(&row.site.region)).or(text(&row.site.operator))
-                }),
+                .name("from", |row| place(&row.site)),
         );
     }
 

@@ -8,6 +8,7 @@ mod memory;
 mod operator;
 mod parts;
 mod places;
+mod plot;
 mod ranks;
 mod roofline;
 mod sql;

@@ -21,7 +21,7 @@ impl Report for TopOps {
             time(top.total_ns),
             percent(top.share_pct)
         ));
-        page.table(range_table(&self.ops, "operator", page.width));
+        page.table(range_table(&self.ops, "operator", page));
         page.note("An operator's total includes those inside it, so the shares overlap.");
     }
 

@@ -61,7 +61,7 @@ impl Report for Sources {
         let Some(top) = callers.first() else { return page.text(NOTHING_MATCHES) };
         page.headline(self.0.headline(top));
         let has_lines = callers.iter().any(|row| row.site.source_line.is_some());
-        let shows_region = !has_lines || page.width >= 100;
+        let shows_region = !has_lines || page.is_wide();
         page.table(
             sums(callers)
                 .name("region", |row| if shows_region { text(&row.site.region) } else { None })

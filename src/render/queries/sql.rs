@@ -18,13 +18,15 @@ impl Report for Answer {
         if values.is_empty() {
             return page.text("No rows.");
         }
-        let table =
-            self.rows.columns.iter().enumerate().fold(Table::listing(values), |table, (at, header)| {
-                match values.iter().any(|row| matches!(row[at], Cell::Text(_))) {
-                    true => table.name(header, |row| cell(&row[at])),
-                    false => table.figure(header, |row| cell(&row[at])),
-                }
-            });
+        let mut table = Table::listing(values);
+        for (at, header) in self.rows.columns.iter().enumerate() {
+            let has_text = values.iter().any(|row| matches!(row[at], Cell::Text(_)));
+            table = if has_text {
+                table.name(header, |row| cell(&row[at]))
+            } else {
+                table.figure(header, |row| cell(&row[at]))
+            };
+        }
         page.table(table);
     }
 

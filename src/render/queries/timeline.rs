@@ -51,7 +51,7 @@ impl Report for Launches {
             return page.text(NOTHING_MATCHES);
         }
         let count = self.launches.total();
-        let is_wide = page.width >= 100;
+        let is_wide = page.is_wide();
         page.headline(format!(
             "{}: {} of {} on average.",
             self.short_name,
@@ -169,19 +169,20 @@ impl Report for Overlap {
             return page.text(NOTHING_MATCHES);
         }
         let sum = |part: fn(&OverlapRow) -> i64| self.devices.iter().map(part).sum::<i64>();
+        let sentence = |what: &str, cover: &str, ns: i64, exposed_ns: i64| {
+            let hidden = percent(share(ns - exposed_ns, ns));
+            (ns > 0).then(|| format!("Of {} of {what}, {hidden} runs beside {cover}.", time(ns)))
+        };
         let sentences = [
-            ("communication", "compute", sum(|row| row.comm_ns), sum(|row| row.split.exposed_comm_ns)),
-            ("copying", "kernels", sum(|row| row.copy_ns), sum(|row| row.split.exposed_copy_ns)),
+            sentence(
+                "communication",
+                "compute",
+                sum(|row| row.comm_ns),
+                sum(|row| row.split.exposed_comm_ns),
+            ),
+            sentence("copying", "kernels", sum(|row| row.copy_ns), sum(|row| row.split.exposed_copy_ns)),
         ];
-        let sentences =
-            sentences.into_iter().filter(|part| part.2 > 0).map(|(what, cover, ns, exposed_ns)| {
-                format!(
-                    "Of {} of {what}, {} runs beside {cover}.",
-                    time(ns),
-                    percent(share(ns - exposed_ns, ns))
-                )
-            });
-        let answer = sentences.collect::<Vec<_>>().join(" ");
+        let answer = Vec::from_iter(sentences.into_iter().flatten()).join(" ");
         page.headline(if answer.is_empty() {
             "There are no copies or collectives to overlap.".to_owned()
         } else {
@@ -189,7 +190,7 @@ impl Report for Overlap {
         });
         page.table(
             Table::listing(&self.devices)
-                .gpu(|row| Gpu { rank: row.split.rank, device: row.split.device })
+                .gpu(|row| Gpu::from(&row.split))
                 .time("compute", |row| row.split.compute_ns)
                 .time("comm", |row| row.hidden_comm_pct.and(Some(row.comm_ns)))
                 .percent("hidden", |row| row.hidden_comm_pct)

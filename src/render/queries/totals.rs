@@ -10,18 +10,19 @@ use crate::query::ranges::{Ops, RangeRow, Regions};
 use crate::render::{Page, Records, Report, Table, records};
 use crate::units::{counted, percent, time};
 
-fn kernel_table(kernels: &Listing<KernelRow>, width: usize) -> Table<'_, KernelRow> {
+fn kernel_table<'a>(kernels: &'a Listing<KernelRow>, page: &Page) -> Table<'a, KernelRow> {
     let sampling = |row: &KernelRow| row.units?.sampling;
     let is_sampled = kernels.iter().any(|row| sampling(row).is_some());
     let shown = move |row: &KernelRow| if is_sampled { row.units.map(|own| own.loads) } else { None };
-    let shows_class = match is_sampled {
-        true => width >= 140,
-        false => width >= 100 || kernels.iter().all(|row| row.bound.is_none()),
+    let shows_class = if is_sampled {
+        page.width >= 140
+    } else {
+        page.is_wide() || kernels.iter().all(|row| row.bound.is_none())
     };
     Table::listing(kernels)
         .time("total", |row| row.total_ns)
         .percent("share", |row| row.share_pct)
-        .count("launches", |row| (!is_sampled || width >= 100).then_some(row.launches))
+        .count("launches", |row| (!is_sampled || page.is_wide()).then_some(row.launches))
         .time("mean", |row| row.mean_ns)
         .percent("DRAM", |row| shown(row)?.dram_pct)
         .percent("issue", |row| shown(row)?.issue_pct)
@@ -31,13 +32,13 @@ fn kernel_table(kernels: &Listing<KernelRow>, width: usize) -> Table<'_, KernelR
         .name("kernel", |row| row.short_name.clone())
 }
 
-pub fn range_table<'a>(ranges: &'a Listing<RangeRow>, header: &str, width: usize) -> Table<'a, RangeRow> {
+pub fn range_table<'a>(ranges: &'a Listing<RangeRow>, header: &str, page: &Page) -> Table<'a, RangeRow> {
     Table::listing(ranges)
         .time("GPU self", |row| row.self_ns)
         .time("GPU total", |row| row.total_ns)
         .percent("share", |row| row.share_pct)
         .count("calls", |row| row.calls)
-        .count("launches", |row| (width >= 100).then_some(row.launches))
+        .count("launches", |row| page.is_wide().then_some(row.launches))
         .time("host", |row| row.host_ns)
         .percent("of limit", |row| row.rates.limit_pct)
         .name(header, |row| row.name.clone())
@@ -46,13 +47,13 @@ pub fn range_table<'a>(ranges: &'a Listing<RangeRow>, header: &str, width: usize
 impl Report for Kernels {
     fn present(&self, page: &mut Page) {
         let Some(top) = self.kernels.first() else { return page.text(NOTHING_MATCHES) };
-        let count = counted((self.kernels.len() + self.kernels.more) as u64, "kernel");
+        let count = counted(self.kernels.total(), "kernel");
         page.headline(format!(
             "{count}, {} in all. The largest takes {}.",
             time(self.kernel_ns),
             percent(top.share_pct)
         ));
-        page.table(kernel_table(&self.kernels, page.width));
+        page.table(kernel_table(&self.kernels, page));
         let measured = self.kernels.iter().filter_map(|row| row.units).filter(|own| *own != Units::default());
         note_sampling(page, measured.map(|own| own.sampling));
     }
@@ -66,7 +67,7 @@ impl Report for Ops {
     fn present(&self, page: &mut Page) {
         let Some(top) = self.ops.first() else { return page.text(NOTHING_MATCHES) };
         page.headline(format!("{} launches the most GPU work itself: {}.", top.name, time(top.self_ns)));
-        page.table(range_table(&self.ops, "operator", page.width));
+        page.table(range_table(&self.ops, "operator", page));
         page.note(format!(
             "{} of the GPU time has an operator. Without one: {}.",
             percent(self.attributed_pct),
@@ -91,7 +92,7 @@ impl Report for Regions {
             time(top.total_ns),
             percent(top.share_pct)
         ));
-        page.table(range_table(&self.regions, "region", page.width));
+        page.table(range_table(&self.regions, "region", page));
     }
 
     fn records(&self) -> Records<'_> {
@@ -125,14 +126,14 @@ impl Report for Breakdown {
                     (!parts.is_empty()).then(|| parts.join(" "))
                 }),
         );
-        page.table(kernel_table(&self.kernels, page.width));
+        page.table(kernel_table(&self.kernels, page));
         page.table(
             Table::of(&self.other_work)
                 .time("total", |row| row.total_ns)
                 .count("count", |row| row.count)
                 .name("other work", |row| row.name.clone()),
         );
-        page.table(range_table(&self.inner, "inside it", page.width));
+        page.table(range_table(&self.inner, "inside it", page));
         if let Some(roof) = self.ceilings
             && self.shapes.iter().any(|row| row.rates.compute_pct.or(row.rates.memory_pct).is_some())
         {

@@ -73,7 +73,9 @@ pub fn kernel_table(inquiry: &Inquiry, events: Option<&Data>) -> Result<KernelTa
     if let Some(Data { layer, mask }) = events {
         let mut launches = layer.kernels.map(|_| Vec::new());
         for work in mask.work(layer) {
-            layer.activity(work.variant).kernel().into_iter().for_each(|kernel| launches[kernel].push(work));
+            if let Some(kernel) = layer.activity(work.variant).kernel() {
+                launches[kernel].push(work);
+            }
         }
         let names = layer.kernels.rows().iter().map(|kernel| kernel.name.as_str());
         by_name.extend(names.zip(launches.rows_mut().iter_mut().map(std::mem::take)));

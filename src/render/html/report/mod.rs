@@ -13,6 +13,7 @@ mod spans;
 mod stacks;
 mod steps;
 mod timeline;
+mod tracks;
 
 use super::blocks::{answer, shortened};
 use crate::diff::Diff;
@@ -120,12 +121,7 @@ pub fn report(inquiry: &Inquiry, diff: Option<&Diff>) -> Result<String> {
         data["ranks"] = rank_part(inquiry, if draws_all { events.as_ref() } else { None })?;
     }
     if can(Need::Memory) {
-        let source = inquiry.best_source(Need::Memory)?;
-        data["memory_curves"] =
-            json!(match events.as_ref().filter(|data| data.layer.info.source == source) {
-                Some(data) => curve::curves(data),
-                None => curve::curves(&drawn.data(Need::Memory, Depth::Events)?),
-            });
+        data["memory_curves"] = json!(memory_curves(inquiry, drawn, events.as_ref())?);
         data["memory"] = answer(&limited(drawn, ROWS, query::memory::memory)?)?;
     }
     if let Some(suggestions) = &suggestions {
@@ -158,9 +154,19 @@ pub fn report(inquiry: &Inquiry, diff: Option<&Diff>) -> Result<String> {
 /// Empty without stacks. They are mostly in `events`, which are then not read again.
 fn scopes(inquiry: &Inquiry, events: &Data) -> Result<Vec<code::Scope>> {
     let Ok(source) = inquiry.best_source(Need::Stacks) else { return Ok(Vec::new()) };
-    limited(inquiry, code::MOST_ROWS, |inquiry| match source == events.layer.info.source {
-        true => code::scopes(inquiry, events),
-        false => code::scopes(inquiry, &inquiry.data(Need::Stacks, Depth::Events)?),
+    limited(inquiry, code::MOST_ROWS, |inquiry| {
+        if source == events.layer.info.source {
+            return code::scopes(inquiry, events);
+        }
+        code::scopes(inquiry, &inquiry.data(Need::Stacks, Depth::Events)?)
+    })
+}
+
+fn memory_curves(inquiry: &Inquiry, drawn: &Inquiry, events: Option<&Data>) -> Result<curve::Curves> {
+    let source = inquiry.best_source(Need::Memory)?;
+    Ok(match events {
+        Some(events) if events.layer.info.source == source => curve::curves(events),
+        _ => curve::curves(&drawn.data(Need::Memory, Depth::Events)?),
     })
 }
 
@@ -178,14 +184,14 @@ fn rank_part(inquiry: &Inquiry, events: Option<&Data>) -> Result<Value> {
 
 /// Of the lists in its JSON, which have a row for every kernel, the page needs only the first few rows.
 fn comparison(diff: &Diff) -> Result<Value> {
-    let mut shown = answer(&ShownDiff(diff, Some(MOST_CAUSES)))?;
+    let mut shown = answer(&ShownDiff { diff, limit: Some(MOST_CAUSES) })?;
     let fields = shown["json"].as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
     fields.filter_map(Value::as_array_mut).for_each(|rows| rows.truncate(MOST_CAUSES));
     Ok(shown)
 }
 
 /// The flags that narrowed the report, so that a reader who did not make it knows of them.
-fn filters(inquiry: &Inquiry) -> Value {
+fn filters(inquiry: &Inquiry) -> String {
     let query::Selection { filter, rank, run, source, steps } = &inquiry.selection;
     let flags: [(&str, Vec<String>); 10] = [
         ("focus", filter.focus.clone()),
@@ -201,5 +207,5 @@ fn filters(inquiry: &Inquiry) -> Value {
     ];
     let given =
         flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}")));
-    Vec::from_iter(given.chain(filter.steady.then(|| "--steady".to_owned()))).join(" ").into()
+    Vec::from_iter(given.chain(filter.steady.then(|| "--steady".to_owned()))).join(" ")
 }

@@ -1,13 +1,13 @@
-//! The timeline's rows: each process's steps and its threads' regions, operators and waits over each GPU's streams, copies,
+//! The timeline: each process's steps and its threads' regions, operators and waits over each GPU's streams, copies,
 //! gaps and gauges. Whatever had to be left out or merged is said in `reductions`.
 
-use super::gauges::{Gauge, Gauges, Scale};
+use super::gauges::{Gauges, Scale};
 use super::legend::Legend;
-use super::spans::{self, Budget, Span};
+use super::spans::{self, Budget};
 use super::steps::Steps;
+use super::tracks::{Content, GpuTrack, HostTrack, Part, Track, Tracks};
 use crate::analysis::gaps::{self, Gap};
 use crate::derive::main_threads;
-use crate::export::shelves::Shelves;
 use crate::model::*;
 use crate::query::{Data, Inquiry};
 use crate::units::{counted, time};
@@ -17,131 +17,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Together 7.6 MB, which leaves the rest of a 10 MB page its room. Bytes that one part does not use go
 /// to the next. A launch takes about 6.
-const BUDGETS: [(Part, Budget); 3] = [
-    (Part::Gaps, Budget { spans: MOST_GAPS, bytes: 500_000 }),
-    (Part::Host, Budget { spans: 400_000, bytes: 1_500_000 }),
-    (Part::Gpu, Budget { spans: 1_500_000, bytes: 5_600_000 }),
+const BUDGETS: [(Part, &str, Budget); 3] = [
+    (Part::Gaps, "gaps", Budget { spans: MOST_GAPS, bytes: 500_000 }),
+    (Part::Host, "host ranges", Budget { spans: 400_000, bytes: 1_500_000 }),
+    (Part::Gpu, "GPU events", Budget { spans: 1_500_000, bytes: 5_600_000 }),
 ];
 const MOST_GAPS: usize = 50_000;
 /// Shorter gaps are the ordinary time between two launches, and show as blanks between them.
 const SHORTEST_GAP_NS: Ns = 5_000;
-/// Of the host, and of the GPUs. More would not be read.
-const MOST_TRACKS: usize = 64;
-/// How deep the spans of one track may nest or overlap. PyTorch's operators reach about seven.
-const MOST_ROWS: usize = 8;
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Part {
-    Host,
-    Gpu,
-    Gaps,
-    Gauges,
-}
-
-/// In the order in which they are drawn. The first field orders processes and devices.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Track {
-    Host(Pid, Option<ThreadId>, HostTrack),
-    Gpu(DeviceId, GpuTrack),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum HostTrack {
-    Steps,
-    Regions,
-    Operators,
-    Waits,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum GpuTrack {
-    Steps,
-    Stream(i64, Pid),
-    Copies,
-    Gaps,
-    Gauge(Gauge),
-    Throttles,
-}
-
-impl Track {
-    fn part(self) -> Part {
-        match self {
-            // A step is a range around work, as a region is.
-            Self::Host(..) | Self::Gpu(_, GpuTrack::Steps) => Part::Host,
-            Self::Gpu(_, GpuTrack::Gaps | GpuTrack::Throttles) => Part::Gaps,
-            Self::Gpu(_, GpuTrack::Gauge(_)) => Part::Gauges,
-            Self::Gpu(..) => Part::Gpu,
-        }
-    }
-
-    fn rank(self, layer: &Layer) -> Option<u32> {
-        let device = match self {
-            Self::Host(pid, ..) => layer.lanes.rows().iter().find(|lane| lane.pid == pid)?.device,
-            Self::Gpu(device, _) => device,
-        };
-        layer.devices[device].rank
-    }
-
-    /// Its heading, and its name under that.
-    fn titles(self, layer: &Layer, has_processes: bool) -> (String, String) {
-        match self {
-            Self::Host(pid, thread, what) => {
-                let process = match self.rank(layer) {
-                    _ if !has_processes => String::new(),
-                    Some(rank) => format!(" of rank {rank}"),
-                    None => format!(" process {}", pid as u32),
-                };
-                let thread =
-                    thread.map(|id| format!(", thread {}", layer.threads[id].tid)).unwrap_or_default();
-                (
-                    format!("Host{process}{thread}"),
-                    ["steps", "regions", "operators", "waits"][what as usize].to_owned(),
-                )
-            }
-            Self::Gpu(device, what) => {
-                let name = match what {
-                    GpuTrack::Steps => "steps".to_owned(),
-                    GpuTrack::Stream(stream, _) => format!("stream {stream}"),
-                    GpuTrack::Copies => "copies".to_owned(),
-                    GpuTrack::Gaps => "gaps".to_owned(),
-                    GpuTrack::Gauge(gauge) => gauge.name().to_owned(),
-                    GpuTrack::Throttles => "clock held by".to_owned(),
-                };
-                (layer.devices[device].label(), name)
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-struct Tracks {
-    all: BTreeMap<Track, (Shelves, Vec<Vec<Span>>)>,
-    scales: BTreeMap<Track, Scale>,
-    too_deep: u64,
-}
-
-impl Tracks {
-    fn add(&mut self, track: Track, start: Ns, end: Ns, entry: impl FnOnce() -> u32) {
-        let (shelves, rows) = self.all.entry(track).or_default();
-        let row = shelves.place(start, end);
-        if row >= MOST_ROWS {
-            self.too_deep += 1;
-            return;
-        }
-        rows.resize_with(rows.len().max(row + 1), Vec::new);
-        rows[row].push(Span { start, end, entry: entry() });
-    }
-
-    /// Keeps the busiest tracks of one side, and returns how many were left out.
-    fn keep_busiest(&mut self, of_host: bool) -> usize {
-        let busy_ns = |rows: &[Vec<Span>]| rows[0].iter().map(|span| span.end - span.start).sum::<Ns>();
-        let side = self.all.iter().filter(|(track, _)| (track.part() == Part::Host) == of_host);
-        let mut ranked: Vec<(Ns, Track)> = side.map(|(track, (_, rows))| (-busy_ns(rows), *track)).collect();
-        ranked.sort_unstable();
-        ranked.iter().skip(MOST_TRACKS).filter_map(|(_, track)| self.all.remove(track)).count()
-    }
-}
 
 #[derive(Serialize)]
 struct TrackInfo {
@@ -174,6 +57,17 @@ pub struct Timeline {
     /// The frames that the legend's stacks are made of.
     frames: String,
     reductions: Vec<String>,
+}
+
+fn add_work(Data { layer, mask }: &Data, tracks: &mut Tracks, legend: &mut Legend) {
+    for work in mask.work(layer) {
+        let Lane { pid, device, stream } = layer.lanes[work.lane];
+        let what = match layer.activity(work.variant) {
+            Activity::Kernel { .. } | Activity::Graph => GpuTrack::Stream(stream, pid),
+            Activity::Copy { .. } | Activity::Memset { .. } => GpuTrack::Copies,
+        };
+        tracks.add(Track::Gpu(device, what), work.start, work.end(), || legend.work(work));
+    }
 }
 
 /// A step is drawn twice: where the host issues it, and where a GPU runs it, which may be much later.
@@ -249,9 +143,7 @@ fn add_gauges(Data { layer, mask }: &Data, tracks: &mut Tracks, legend: &mut Leg
     let devices = BTreeSet::from_iter(tracks.all.keys().filter_map(device));
     let gauges = Gauges::of(layer, devices.into_iter(), &within);
     for ((device, gauge), curve) in gauges.curves {
-        let track = Track::Gpu(device, GpuTrack::Gauge(gauge));
-        tracks.all.insert(track, (Shelves::default(), vec![curve.spans]));
-        tracks.scales.insert(track, curve.scale);
+        tracks.add_curve(Track::Gpu(device, GpuTrack::Gauge(gauge)), curve);
     }
     for (device, time, reasons) in gauges.throttles {
         tracks
@@ -268,14 +160,7 @@ pub fn timeline(inquiry: &Inquiry, data: &Data, steps: Option<&Steps>) -> Result
     let layer = &data.layer;
     let mut tracks = Tracks::default();
     let mut legend = Legend::new(&data.layer);
-    for work in data.mask.work(layer) {
-        let Lane { pid, device, stream } = layer.lanes[work.lane];
-        let what = match layer.activity(work.variant) {
-            Activity::Kernel { .. } | Activity::Graph => GpuTrack::Stream(stream, pid),
-            Activity::Copy { .. } | Activity::Memset { .. } => GpuTrack::Copies,
-        };
-        tracks.add(Track::Gpu(device, what), work.start, work.end(), || legend.work(work));
-    }
+    add_work(data, &mut tracks, &mut legend);
     let least_gap_ns = add_gaps(data, &mut tracks, &mut legend);
     if let Some(steps) = steps {
         add_steps(data, steps, &mut tracks, &mut legend);
@@ -284,28 +169,18 @@ pub fn timeline(inquiry: &Inquiry, data: &Data, steps: Option<&Steps>) -> Result
     let left_out = tracks.keep_busiest(true) + tracks.keep_busiest(false);
     let samples_per_span = add_gauges(data, &mut tracks, &mut legend);
 
-    let rows_of = |part: Option<Part>| -> Vec<&[Span]> {
-        let wanted = tracks.all.iter().filter(|(track, _)| part.is_none_or(|part| part == track.part()));
-        wanted.flat_map(|(_, (_, rows))| rows.iter().map(Vec::as_slice)).collect()
-    };
-    let extent = |part| {
-        let rows = rows_of(part);
-        let start = rows.iter().filter_map(|row| Some(row.first()?.start)).min();
-        start.zip(rows.iter().filter_map(|row| Some(row.last()?.end)).max())
-    };
-    let (origin_ns, end_ns) = extent(None).unwrap_or_default();
+    let (origin_ns, end_ns) = tracks.extent(None).unwrap_or_default();
     let from_origin = |(start, end): (Ns, Ns)| (start - origin_ns, end - origin_ns);
 
     let mut spans =
-        vec![(Part::Gauges, spans::pack(&rows_of(Some(Part::Gauges)), origin_ns, Budget::ANY)?.text)];
+        vec![(Part::Gauges, spans::pack(&tracks.rows(Some(Part::Gauges)), origin_ns, Budget::ANY)?.text)];
     let mut reductions = Vec::new();
     let mut spare_bytes = 0;
-    for (part, budget) in BUDGETS {
+    for (part, what, budget) in BUDGETS {
         let budget = Budget { bytes: budget.bytes + spare_bytes, ..budget };
-        let packed = spans::pack(&rows_of(Some(part)), origin_ns, budget)?;
+        let packed = spans::pack(&tracks.rows(Some(part)), origin_ns, budget)?;
         spare_bytes = budget.bytes.saturating_sub(packed.text.len());
         if packed.resolution_ns > 0 {
-            let what = ["host ranges", "GPU events", "gaps"][part as usize];
             let limit = time(packed.resolution_ns);
             reductions.push(format!(
                 "Neighbouring {what} are merged into blocks of up to {limit}; longer ones are exact."
@@ -330,15 +205,15 @@ pub fn timeline(inquiry: &Inquiry, data: &Data, steps: Option<&Steps>) -> Result
     }
 
     let has_processes = layer.threads.rows().windows(2).any(|pair| pair[0].pid != pair[1].pid);
-    let info = |(track, (_, rows)): (&Track, &(Shelves, Vec<Vec<Span>>))| {
+    let info = |(track, content): (&Track, &Content)| {
         let (heading, name) = track.titles(layer, has_processes);
         TrackInfo {
             heading,
             name,
             part: track.part(),
-            rows: rows.len(),
+            rows: content.rows.len(),
             rank: track.rank(layer),
-            scale: tracks.scales.get(track).copied(),
+            scale: content.scale,
         }
     };
     let shift = |info: &LayerInfo| Some((info.rank?, info.epoch_ns? - layer.info.epoch_ns?));
@@ -352,7 +227,7 @@ pub fn timeline(inquiry: &Inquiry, data: &Data, steps: Option<&Steps>) -> Result
             .iter()
             .filter_map(|own| shift(&own.info))
             .collect(),
-        work_ns: extent(Some(Part::Gpu)).map(from_origin),
+        work_ns: tracks.extent(Some(Part::Gpu)).map(from_origin),
         step_ns: steps.and_then(Steps::typical_ns).map(from_origin),
         tracks: tracks.all.iter().map(info).collect(),
         spans,

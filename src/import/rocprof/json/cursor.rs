@@ -10,11 +10,6 @@ pub struct Cursor<R> {
     value: Vec<u8>,
 }
 
-/// Whether an error says that the text ended too early.
-pub fn is_cut(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
-}
-
 /// Where a value's text has got to.
 #[derive(Default)]
 struct Nesting {

@@ -1,10 +1,8 @@
-//! `bench` and `probe`.
+//! `bench`.
 
 use super::{Page, Records, Report, Table, Tone, made_records};
 use crate::live::bench::{Bench, Row, State, Timing};
-use crate::live::probe::Probe;
 use crate::live::spec::TimerKind;
-use crate::model::Ceilings;
 use crate::units::{self, bandwidth, counted, flop_rate, percent, time};
 
 fn rates(timing: &Timing) -> Vec<String> {
@@ -118,51 +116,5 @@ impl Report for Bench {
         // The first row names the columns, and a variant without a time lacks most of them.
         let (timed, untimed): (Vec<_>, Vec<_>) = self.variants.iter().partition(|row| row.timing.is_some());
         made_records(timed.into_iter().chain(untimed).map(Ok))
-    }
-}
-
-impl Report for Probe {
-    fn present(&self, page: &mut Page) {
-        let Self { measured, rated, .. } = self;
-        let rate = |name, unit: fn(f64) -> String, value: Option<f64>, rated: Option<f64>| {
-            (
-                name,
-                value.map(unit),
-                rated.map(unit),
-                value.zip(rated).map(|(value, rated)| 100.0 * value / rated),
-            )
-        };
-        let arithmetic =
-            |name, field: fn(&Ceilings) -> Option<f64>| rate(name, flop_rate, field(measured), field(rated));
-        let rows = [
-            rate("memory, reading", bandwidth, Some(self.memory_read_gb_s), rated.memory_gb_s),
-            rate(
-                "memory, copying (read + written)",
-                bandwidth,
-                Some(self.memory_copy_gb_s),
-                rated.memory_gb_s,
-            ),
-            rate("L2, reading", bandwidth, measured.l2_gb_s, None),
-            arithmetic("FP32", |ceilings| ceilings.fp32_tflop_s),
-            arithmetic("FP64", |ceilings| ceilings.fp64_tflop_s),
-            arithmetic("tensor cores, 16-bit (cuBLAS)", |ceilings| ceilings.tensor_tflop_s),
-            rate("host to device, pinned", bandwidth, measured.pinned_h2d_gb_s, None),
-            rate("device to host, pinned", bandwidth, measured.pinned_d2h_gb_s, None),
-            rate("host to device, pageable", bandwidth, measured.pageable_h2d_gb_s, None),
-            rate("device to host, pageable", bandwidth, measured.pageable_d2h_gb_s, None),
-            ("an empty kernel, launched and waited for", measured.launch_latency_ns.map(time), None, None),
-            ("an empty kernel, among many", Some(time(self.launch_interval_ns)), None, None),
-        ];
-        page.headline(format!("The ceilings of this {}, measured in {}.", self.gpu, time(self.elapsed_ns)));
-        page.table(
-            Table::of(&rows)
-                .figure("measured", |row| row.1.clone())
-                .figure("rated", |row| row.2.clone())
-                .percent("share", |row| row.3)
-                .name("what", |row| row.0.to_owned()),
-        );
-        if let Some(file) = &self.cache_file {
-            page.note(format!("Sessions that are recorded from now on hold them. They are kept in {file}"));
-        }
     }
 }
