@@ -88,7 +88,7 @@ fn truncation(parts: &str) -> Warning {
 }
 
 /// The profilers that write one run in several forms.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Writer {
     Ncu,
     Nsys,

@@ -45,20 +45,24 @@ pub fn read(source: impl Read, origin: Origin) -> Result<Trace> {
     let mut log = ncu::Log::default();
     let mut page = ncu::page::Reader::default();
     let mut nsys = nsys_stats::Reader::default();
-    let mut ncu_csv = None;
+    let mut ncu_csv: Option<ncu::csv::Reader> = None;
     while let Some(item) = tables.read()? {
         match item {
-            Item::Header(header) if header.writer == Writer::Ncu => {
-                ncu_csv = Some(header);
-                break;
-            }
+            Item::Header(header) if header.writer == Writer::Ncu => match &mut ncu_csv {
+                Some(reader) => reader.header(header)?,
+                None => ncu_csv = Some(ncu::csv::Reader::new(header)),
+            },
             Item::Header(header) => nsys.header(header)?,
             Item::Row(row) => {
-                if !nsys.row(&row)? {
+                let is_sound = match &mut ncu_csv {
+                    Some(reader) if tables.writer() == Some(Writer::Ncu) => reader.row(&row)?,
+                    _ => nsys.row(&row)?,
+                };
+                if !is_sound {
                     tables.drop_row(row.line);
                 }
             }
-            Item::Other(line) if rocprof::csv::is_header(&line) => {
+            Item::Other(line) if ncu_csv.is_none() && rocprof::csv::is_header(&line) => {
                 return rocprof::csv::read(tables.into_rest(line), origin);
             }
             Item::Other(line) => {
@@ -69,9 +73,9 @@ pub fn read(source: impl Read, origin: Origin) -> Result<Trace> {
         }
     }
     let nsys_refusal = nsys.refusal();
-    let mut layers = Vec::from_iter(nsys.finish(tables.warnings())?);
-    if let Some(header) = ncu_csv {
-        layers.push(ncu::csv::read(header, tables, log)?);
+    let mut layers = Vec::from_iter(nsys.finish(tables.warnings(Writer::Nsys))?);
+    if let Some(reader) = ncu_csv {
+        layers.push(reader.finish(&log, tables.warnings(Writer::Ncu))?);
     } else if page.has_launches() {
         layers.push(page.finish(&log, tables.is_cut())?);
     } else if layers.is_empty() {

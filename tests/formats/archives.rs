@@ -99,6 +99,17 @@ fn no_name_and_no_link_leads_out_of_the_private_folder() {
 }
 
 #[test]
+fn a_link_in_a_zip_is_not_read_as_its_text() {
+    let options = zip::write::SimpleFileOptions::default();
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    zip.add_symlink("rank1.json", String::from_utf8(trace(2.0)).unwrap(), options).unwrap();
+    zip.start_file("rank0.json", options).unwrap();
+    zip.write_all(&trace(1.0)).unwrap();
+    let summary = imported(zip.finish().unwrap().into_inner()).1;
+    assert_eq!((totals(&summary), warnings(&summary)), ((1, 1000), vec!["skipped_files".to_owned()]));
+}
+
+#[test]
 fn an_archive_that_is_cut_or_changed_does_not_pass_for_one_with_fewer_ranks() {
     let whole = tar(&[("rank0.json", &[b' '; 512]), ("rank1.json", &trace(1.0))]);
     let mut changed = zip(&[("rank0.json", &trace(1.0))]);

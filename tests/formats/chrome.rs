@@ -95,7 +95,7 @@ fn a_trace_of_the_cpu_alone_says_how_to_record_the_gpu() {
 fn jax_kernels_have_their_launch_shape_and_operator() {
     let (sandbox, _) = imported(sample("jax.trace.json"));
     let first = &sql(&sandbox, "SELECT duration_ns, grid_x, operator IS NOT NULL FROM launches")[0];
-    assert_eq!(*first, serde_json::json!([88_640, 66, 1]));
+    assert_eq!(*first, json!([88_640, 66, 1]));
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn the_processes_of_a_merged_trace_keep_their_own_ranges() {
 
 #[test]
 fn shapes_read_the_same_indented_or_packed() {
-    let mut trace = crate::common::Trace::new();
+    let mut trace = Trace::new();
     let inputs = json!({"Input Dims": [[512, 256], [256, 1024]], "Input type": ["float", "a,b \" c"]});
     trace.host("cpu_op", "aten::mm", 0.0, 5.0, inputs).kernel("k", 1.0, 6.0, 1.0);
     let indented =

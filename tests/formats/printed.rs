@@ -92,6 +92,23 @@ fn a_log_with_both_has_a_layer_of_each_and_gives_way_to_the_tool_s_own_file() {
 }
 
 #[test]
+fn the_tables_of_nsys_are_read_after_a_csv_of_ncu_too_and_keep_their_own_damage() {
+    let ncu = sample_text("clinic-details.csv");
+    for name in [NSYS, "nsys-stats-summary.csv"] {
+        let nsys = sample_text(name);
+        for log in [format!("{ncu}{nsys}"), format!("{nsys}{ncu}")] {
+            let (sandbox, summary) = imported(log);
+            assert_eq!(totals(&summary), (2379, 26_869_903), "{name}");
+            assert_eq!(totals(&sandbox.json("stats --source ncu")), (2, 640_320), "{name}");
+        }
+    }
+    let damaged = "Total Time (ns),Instances,Name\n900,x,a\n100,1,b\n";
+    let (sandbox, _) = imported(format!("{damaged}{ncu}"));
+    let lost = "SELECT info LIKE '%lost_gpu_events%' FROM layer ORDER BY id";
+    assert_eq!(sql(&sandbox, lost), json!([[1], [0]]));
+}
+
+#[test]
 fn nsys_of_2020_and_2022_is_read_in_any_locale() {
     let old = "\
 Time(%)      Total Time       Calls  Name

@@ -4,12 +4,10 @@
 use super::values::{self, EXPORT_AGAIN, Printed, Values, sides};
 use super::{Launch, Log};
 use crate::error::problem;
-use crate::import::Writer;
-use crate::import::table::{Header, Item, Row, Tables, number};
+use crate::import::table::{Header, Row, number};
 use crate::model::*;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::io::Read;
 
 /// The raw page's columns that are no metrics, and may have an underscore once a script has renamed them.
 const IDENTITY: [&str; 7] =
@@ -87,14 +85,14 @@ impl Page {
 }
 
 #[derive(Default)]
-struct Reader {
+struct Launches {
     values: Values,
     positions: FxHashMap<String, usize>,
-    /// Whether no metric has come since a further header.
+    /// Whether no metric has come since the last header.
     is_after_header: bool,
 }
 
-impl Reader {
+impl Launches {
     fn launch(&mut self, page: &Page, row: &Row) -> Result<usize> {
         let key = page.identity.iter().map(|at| row.get(Some(*at))).collect::<Vec<_>>().join("\0");
         if let Some(position) = self.positions.get(&key) {
@@ -194,35 +192,40 @@ impl Reader {
     }
 }
 
-/// Reads the table under `header`, and those that follow it. `log` has seen the lines above.
-pub fn read(header: Header, mut tables: Tables<impl Read>, mut log: Log) -> Result<Layer> {
-    // The first table may be the program's own, so its fault counts only if no other follows.
-    let (mut page, refusal) = match Page::new(header) {
-        Ok(page) => (Some(page), None),
-        Err(error) => (None, Some(error)),
-    };
-    let mut reader = Reader::default();
-    while let Some(item) = tables.read()? {
-        match (item, &mut page) {
-            (Item::Header(header), _) => {
-                page = (header.writer == Writer::Ncu).then(|| Page::new(header)).transpose()?;
-                reader.is_after_header = true;
-            }
-            (Item::Row(row), Some(page)) => {
-                if !reader.row(page, &row)? {
-                    tables.drop_row(row.line);
-                }
-            }
-            (Item::Row(_), None) => {}
-            (Item::Other(line), _) => log.note(&line),
+/// Is given Nsight Compute's headers, and the rows under them.
+pub struct Reader {
+    launches: Launches,
+    /// The first table may be the program's own, so its fault counts only if no other follows.
+    page: Result<Page>,
+}
+
+impl Reader {
+    pub fn new(header: Header) -> Self {
+        Self { launches: Launches::default(), page: Page::new(header) }
+    }
+
+    pub fn header(&mut self, header: Header) -> Result<()> {
+        self.page = Ok(Page::new(header)?);
+        self.launches.is_after_header = true;
+        Ok(())
+    }
+
+    /// Returns false for a row that is damaged.
+    pub fn row(&mut self, row: &Row) -> Result<bool> {
+        match &mut self.page {
+            Ok(page) => self.launches.row(page, row),
+            Err(_) => Ok(true),
         }
     }
-    if let Some(error) = refusal.or(log.error())
-        && reader.values.launches.is_empty()
-    {
-        return Err(error);
+
+    pub fn finish(self, log: &Log, mut warnings: Vec<Warning>) -> Result<Layer> {
+        let values = self.launches.values;
+        if let Some(error) = self.page.err().or(log.error())
+            && values.launches.is_empty()
+        {
+            return Err(error);
+        }
+        warnings.extend(log.warning());
+        values.finish(warnings, "this Nsight Compute table")
     }
-    let mut warnings = tables.warnings();
-    warnings.extend(log.warning());
-    reader.values.finish(warnings, "this Nsight Compute table")
 }

@@ -10,13 +10,14 @@ pub mod total;
 pub use header::{Header, is_in, opening};
 pub use lines::{DELIMITERS, Lines, split};
 
-use super::truncation;
+use super::{Writer, truncation};
 use crate::limits;
 use crate::model::{Diagnostic, Warning};
 use crate::units::counted;
 use anyhow::Result;
 use columns::{Columns, spaced};
 use header::Layout;
+use rustc_hash::FxHashMap;
 use std::io::{Cursor, Read};
 
 /// Every known table has at least this many columns. A line with fewer is no row of one, damaged or not.
@@ -46,6 +47,12 @@ pub enum Item {
     Other(String),
 }
 
+/// The rows of one tool's tables that could not be read.
+struct Damage {
+    rows: u64,
+    first_line: u64,
+}
+
 pub struct Tables<R> {
     lines: Lines<R>,
     /// Lines that were read ahead, the next one last.
@@ -55,8 +62,9 @@ pub struct Tables<R> {
     line_number: u64,
     /// Whether that line was a printed header or row.
     is_in_body: bool,
-    damaged_rows: u64,
-    first_damaged_line: Option<u64>,
+    /// Of the last header.
+    writer: Option<Writer>,
+    damage: FxHashMap<Option<Writer>, Damage>,
     /// Whether nothing has followed the last damaged row.
     ends_damaged: bool,
 }
@@ -69,8 +77,8 @@ impl<R: Read> Tables<R> {
             layout: None,
             line_number: 0,
             is_in_body: false,
-            damaged_rows: 0,
-            first_damaged_line: None,
+            writer: None,
+            damage: FxHashMap::default(),
             ends_damaged: false,
         }
     }
@@ -173,6 +181,7 @@ impl<R: Read> Tables<R> {
                 return Err(limits::exceeded("the number of columns", limits::COLUMNS));
             }
             self.layout = Some(header.layout.clone());
+            self.writer = Some(header.writer);
             self.is_in_body = header.is_printed();
             return Ok(Some(Item::Header(header)));
         }
@@ -200,6 +209,11 @@ impl<R: Read> Tables<R> {
         Cursor::new(lines).chain(self.lines.into_rest())
     }
 
+    /// Whose table the last row is of.
+    pub fn writer(&self) -> Option<Writer> {
+        self.writer
+    }
+
     pub fn line_number(&self) -> u64 {
         self.line_number
     }
@@ -211,22 +225,23 @@ impl<R: Read> Tables<R> {
 
     /// Counts a row that is of the table, but cannot be read.
     pub fn drop_row(&mut self, line: u64) {
-        self.damaged_rows += 1;
-        self.first_damaged_line.get_or_insert(line);
+        self.damage.entry(self.writer).or_insert(Damage { rows: 0, first_line: line }).rows += 1;
         self.ends_damaged = true;
     }
 
-    pub fn warnings(&self) -> Vec<Warning> {
+    /// Those about the tables of `writer`.
+    pub fn warnings(&self, writer: Writer) -> Vec<Warning> {
+        let is_last = self.writer == Some(writer);
         let mut warnings = Vec::new();
         // One damaged row at the very end is the cut itself.
-        if let Some(line) = self.first_damaged_line
-            && self.damaged_rows > u64::from(self.ends_damaged)
+        if let Some(Damage { rows, first_line }) = self.damage.get(&Some(writer))
+            && *rows > u64::from(is_last && self.ends_damaged)
         {
-            let rows = counted(self.damaged_rows, "row");
-            let message = format!("{rows} dropped as too damaged to read, the first in line {line}.");
+            let rows = counted(*rows, "row");
+            let message = format!("{rows} dropped as too damaged to read, the first in line {first_line}.");
             warnings.push(Warning::new(Diagnostic::LostGpuEvents, message));
         }
-        if self.ends_damaged || self.lines.cut {
+        if is_last && (self.ends_damaged || self.lines.cut) {
             warnings.push(truncation("rows"));
         }
         warnings
