@@ -155,6 +155,16 @@ fn the_text_of_lines_can_be_left_out_and_light_has_no_sites() {
 }
 
 #[test]
+fn a_folder_of_the_user_s_is_theirs_even_with_the_name_of_a_library() {
+    let machine = Machine::new().with("PYTHONPATH", repository_file("tests/stand_in/site-packages"));
+    machine.sandbox.write("datasets/__init__.py", "import gpu\ngpu.launch('load')\n");
+    machine.sandbox.write("train.py", "import datasets\n");
+    let recording = Recording::of(machine, "", &format!("{} train.py", python()));
+    let lines = recording.rows("SELECT source_line FROM launches");
+    assert_eq!(lines, [json!({"source_line": "./datasets/__init__.py(2): <module>"})]);
+}
+
+#[test]
 fn a_generator_is_beneath_whoever_resumes_it() {
     let recording = Recording::stacks("generators");
     let launches = recording.launches("generator");

@@ -261,6 +261,20 @@ fn libcupti_is_found_in_wheels_conda_and_the_toolkit() {
 }
 
 #[test]
+fn a_toolkit_that_is_too_new_for_the_driver_is_passed_over_under_each_of_its_names() {
+    let machine = Machine::new().with("LD_LIBRARY_PATH", BUILT.join("driver"));
+    let cupti = std::fs::read(BUILT.join("lib/libcupti.so.13")).unwrap();
+    machine.sandbox.write("new/lib/libcupti.so.2027.1.0", &cupti);
+    machine.sandbox.write("old/lib/libcupti.so.13", &cupti);
+    for link in ["new/lib/libcupti.so.14", "new/lib/libcupti.so"] {
+        std::os::unix::fs::symlink("libcupti.so.2027.1.0", machine.sandbox.path(link)).unwrap();
+    }
+    let [new, old] = ["new", "old"].map(|name| machine.sandbox.path(name));
+    let parts = &machine.with("CUDA_HOME", new).with("CONDA_PREFIX", &old).run("check --json").json();
+    assert_eq!(row(&parts["components"], "name", "cupti")["path"], json!(old.join("lib/libcupti.so.13")));
+}
+
+#[test]
 fn a_library_whose_dependency_is_missing_is_told_from_a_missing_one() {
     let machine = Machine::new();
     let build = "cc -shared -fPIC -xc /dev/null -o libgone.so && cc -shared -fPIC -xc /dev/null -Wl,--no-as-needed -L. -lgone -o libcupti.so.13 && rm libgone.so";

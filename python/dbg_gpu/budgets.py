@@ -22,7 +22,9 @@ BINARY_SIZES = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 SIZES = {**BINARY_SIZES, "KB": 10**3, "MB": 10**6, "GB": 10**9}
 TIMES = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 # With any of these, a total is too low, and a pass would mean nothing.
-LOSSES = ("dropped_records", "invalid_timestamps", "unfinished_work", "process_missing")
+LOSSES = {"dropped_records", "invalid_timestamps", "unfinished_work", "process_missing"}
+# Without its tensors, all that PyTorch had reserved before the first recording would go uncounted.
+MEMORY_LOSSES = {*LOSSES, "no_tensors"}
 
 
 @dataclass
@@ -147,7 +149,8 @@ class Budget:
 
     def breaches(self, session: Session) -> list[str]:
         """The lines of a failure's message, or none."""
-        lost = [warning["message"] for warning in session.stats()["warnings"] if warning["code"] in LOSSES]
+        losses = MEMORY_LOSSES if "peak_memory" in self.ceilings else LOSSES
+        lost = [warning["message"] for warning in session.stats()["warnings"] if warning["code"] in losses]
         if lost:
             return ["The recording is not whole, so its budget cannot be judged.", *lost]
         lines = []

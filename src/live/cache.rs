@@ -1,7 +1,7 @@
 //! What `probe` measured, kept for each card in the user's cache folder.
 
 use super::cuda::Card;
-use crate::model::{Ceilings, Device, Layer};
+use crate::model::{Ceilings, Device, Layer, uuid_digits};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -31,24 +31,25 @@ fn all_in(folder: &Path) -> Vec<Cached> {
 }
 
 /// This very card's figures, or else the newest of its model. The SM count tells a card from a slice of it.
-fn best(cached: &[Cached], device: &Device, uuid: Option<&str>) -> Option<Ceilings> {
+fn best(cached: &[Cached], device: &Device) -> Option<Ceilings> {
+    let uuid = device.uuid.as_deref().map(uuid_digits);
     let is_alike = |cached: &&Cached| {
         device.name.as_ref() == Some(&cached.name)
             && (device.sm_count.is_none() || device.sm_count == cached.sm_count)
     };
-    let preference = |cached: &&Cached| (Some(cached.uuid.as_str()) == uuid, cached.measured_at.clone());
+    let preference = |cached: &&Cached| (Some(&cached.uuid) == uuid.as_ref(), cached.measured_at.clone());
     cached.iter().filter(is_alike).max_by_key(preference).map(|cached| cached.ceilings)
 }
 
 pub fn ceilings_of(card: &Card) -> Option<Ceilings> {
-    best(&all_in(&folder()?), &card.device, Some(&card.uuid))
+    best(&all_in(&folder()?), &Device { uuid: Some(card.uuid.clone()), ..card.device.clone() })
 }
 
-/// Gives each device of a layer that was recorded here the ceilings probed on its model. Does not start CUDA.
+/// Gives each device of a layer that was recorded here the ceilings that were probed. Does not start CUDA.
 pub fn attach_cached_ceilings(layer: &mut Layer) {
     let cached = folder().map(|folder| all_in(&folder)).unwrap_or_default();
     for device in layer.devices.rows_mut() {
-        device.measured = device.measured.or_else(|| best(&cached, device, None));
+        device.measured = device.measured.or_else(|| best(&cached, device));
     }
 }
 
@@ -91,12 +92,13 @@ mod tests {
             measured_at: year.into(),
             ceilings: Ceilings { memory_gb_s: Some(rate), ..Ceilings::default() },
         });
-        let rate = |name: &str, uuid| {
-            let device = Device { name: Some(name.into()), sm_count: Some(132), ..Device::default() };
-            best(&cached, &device, uuid)?.memory_gb_s
+        let rate = |name: &str, uuid: Option<&str>| {
+            let uuid = uuid.map(str::to_owned);
+            let device = Device { name: Some(name.into()), uuid, sm_count: Some(132), ..Device::default() };
+            best(&cached, &device)?.memory_gb_s
         };
         assert_eq!(
-            [rate("H100", Some("a")), rate("H100", None), rate("A100", None)],
+            [rate("H100", Some("GPU-a")), rate("H100", None), rate("A100", None)],
             [Some(1.0), Some(2.0), None]
         );
     }

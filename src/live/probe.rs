@@ -36,7 +36,7 @@ pub struct Probe {
     pub gpu: String,
     pub uuid: String,
     pub measured: Ceilings,
-    /// From the card's properties.
+    /// As published, or else from the card's properties.
     pub rated: Ceilings,
     /// `measured.memory_gb_s` is the higher of these two.
     pub memory_copy_gb_s: f64,

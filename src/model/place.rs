@@ -12,6 +12,7 @@ pub enum Owner {
     Framework,
 }
 
+const PACKAGE_FOLDERS: [&str; 2] = ["site-packages/", "dist-packages/"];
 /// PyTorch's profiler cuts the folder of installed packages off its paths, so these are known by name.
 const LIBRARIES: [&str; 17] = [
     "accelerate",
@@ -59,7 +60,7 @@ impl<'a> Line<'a> {
 
 pub fn owner(frame: &str) -> Owner {
     let path = Line::parse(frame).map_or(frame, |line| line.file);
-    let installed = path.rsplit_once("-packages/").map(|(_, rest)| rest);
+    let installed = PACKAGE_FOLDERS.iter().find_map(|folder| Some(path.rsplit_once(folder)?.1));
     let package = installed.unwrap_or(path).split('/').next().unwrap_or_default();
     let is_python = installed.is_none() && (path.starts_with('<') || path.contains("/lib/python3"));
     if is_python || FRAMEWORKS.contains(&package) || path.contains("dbg_gpu_hook") {
@@ -131,6 +132,7 @@ mod tests {
             ("train.py(7): step", Owner::User),
             ("torch_utils/io.py(7): load", Owner::User),
             ("main", Owner::User),
+            ("our-packages/torch/io.py(7): load", Owner::User),
             ("site-packages/mine/model.py(3): forward", Owner::Library),
             ("transformers/trainer.py(3): train", Owner::Library),
             ("torch/nn/module.py(3): call", Owner::Framework),

@@ -137,3 +137,23 @@ def test_a_budget_never_passes_unseen():
         assert cause in found[f"test_bad[{case}]"]
     assert "--no-gpu-budgets" in failures(tests, "-k", "lost", STAND_IN_NO_GPU="1")["test_lost"]
     assert failures(tests, "-k", "nothing", "--no-gpu-budgets", STAND_IN_NO_GPU="1") == {"test_nothing": None}
+
+
+def test_memory_is_not_judged_without_the_tensors_of_a_pytorch():
+    silent = ["cc", "-shared", "-xc", "/dev/null", "-Wl,-soname,libc10_cuda.so", "-o", "allocator.so"]
+    subprocess.run(silent, check=True)
+    found = failures("""
+        import ctypes
+        ctypes.CDLL("./allocator.so")
+
+        @pytest.mark.gpu_budget(peak_memory="1 GiB")
+        def test_memory():
+            load()
+            step()
+
+        @pytest.mark.gpu_budget(syncs=0)
+        def test_syncs():
+            step()
+    """)
+    assert "does not report its tensors" in found["test_memory"]
+    assert found["test_syncs"] is None

@@ -1,7 +1,6 @@
-//! How a frame's file is written, and the text of its lines.
-//!
-//! A frame is the user's exactly if its name starts with neither `<` nor `site-packages/`.
+//! How a frame's file is written, so that `model::owner` can tell whose it is, and the text of its lines.
 
+use crate::model::{Owner, owner};
 use rustc_hash::FxHashMap;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
@@ -16,10 +15,6 @@ pub struct Files {
     /// When the run began, if the text of lines is wanted.
     pub keeps_text_from: Option<SystemTime>,
     pub lines: FxHashMap<PathBuf, Vec<String>>,
-}
-
-pub fn is_users(name: &str) -> bool {
-    !name.starts_with('<') && !name.starts_with("site-packages/")
 }
 
 /// Without `.` and `..`, and without asking the file system.
@@ -59,8 +54,11 @@ fn library_name(path: &str) -> Option<String> {
     if path.starts_with("/rustc/") || path.starts_with("/rust/deps/") || path.contains("/rustlib/src/") {
         return Some(format!("<rust>/{}", after_last(path, &["/library/"]).unwrap_or(name)));
     }
-    if let Some(rest) = after_last(path, &["/registry/src/"]) {
-        let (package, rest) = rest.split_once('/')?.1.split_once('/')?;
+    // Cargo names the folder of a registry after its host and a hash.
+    if let Some((registry, rest)) = after_last(path, &["/registry/src/"]).and_then(|rest| rest.split_once('/'))
+        && registry.contains('-')
+    {
+        let (package, rest) = rest.split_once('/')?;
         return Some(format!("<{package}>/{rest}"));
     }
     let is_toolkit = path.split('/').any(|folder| folder == "cuda" || folder.starts_with("cuda-"))
@@ -85,8 +83,13 @@ pub fn numbered(lines: &[String], number: u32) -> &str {
 impl Files {
     /// `path` is absolute and normal.
     pub fn name(&self, path: &Path) -> String {
-        library_name(&path.to_string_lossy())
-            .unwrap_or_else(|| path.strip_prefix(&self.folder).unwrap_or(path).to_string_lossy().into_owned())
+        if let Some(name) = library_name(&path.to_string_lossy()) {
+            return name;
+        }
+        let Ok(relative) = path.strip_prefix(&self.folder) else { return path.display().to_string() };
+        let name = relative.display().to_string();
+        // A folder of the user's may have the name of a well-known package, such as `datasets`.
+        if owner(&name) == Owner::User { name } else { format!("./{name}") }
     }
 
     /// Empty where it is not wanted or not known. A file that has changed since the run began may have other lines.
@@ -115,6 +118,8 @@ mod tests {
             Files { folder: "/home/a/job".into(), keeps_text_from: None, lines: FxHashMap::default() };
         let cases = [
             ("/home/a/job/./nets/../train.py", "train.py"),
+            ("/home/a/job/datasets/coco.py", "./datasets/coco.py"),
+            ("/home/a/job/registry/src/nets/vision/a.py", "registry/src/nets/vision/a.py"),
             ("/home/a/other/cuda/include/ops.h", "/home/a/other/cuda/include/ops.h"),
             ("/home/a/job/.venv/lib/python3.12/site-packages/timm/a.py", "site-packages/timm/a.py"),
             ("/usr/lib/python3/dist-packages/numpy/a.py", "site-packages/numpy/a.py"),

@@ -17,7 +17,7 @@ pub use generated::Reason;
 use super::format::entry;
 use super::subject::Subject;
 use crate::ingest::HostSide;
-use crate::model::{LabelId, RangeKind, SiteId};
+use crate::model::{LabelId, Owner, RangeKind, SiteId, owner};
 use anyhow::Result;
 use definitions::Level;
 use files::Files;
@@ -59,7 +59,7 @@ impl Namer {
 
     fn frame(&mut self, path: &Path, line: u32, function: &str, host: &mut HostSide) -> Result<LabelId> {
         let file = self.files.name(path);
-        let text = if files::is_users(&file) { self.files.line(path, line) } else { "" };
+        let text = if owner(&file) == Owner::User { self.files.line(path, line) } else { "" };
         host.label_with_detail(
             RangeKind::Frame,
             format!("{file}({line}): {function}").as_bytes(),
