@@ -93,7 +93,10 @@ fn a_phase_that_fails_is_kept_with_its_remedy_and_the_rest_stand() {
         .run(&format!("collect --deep -- program {STEPS}"))
         .exits(0)
         .says("The ncu phase failed: ncu was not found");
-    assert_eq!(machine.error("collect --json --with ncu -- program say=ran")["code"], "ncu_missing");
+    for flags in ["", "--repeat 2"] {
+        let error = machine.error(&format!("collect --json --with ncu {flags} -- program say=ran"));
+        assert_eq!(error["code"], "ncu_missing");
+    }
     let machine = machine.tool(
         "ncu",
         "[ $# = 1 ] && exit\necho '==ERROR== ERR_NVGPUCTRPERM' > \"$(after --log-file \"$@\")\"; exit 1",

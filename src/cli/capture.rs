@@ -3,7 +3,6 @@
 use super::Status;
 use super::options::{self, Output, Saving, Size};
 use crate::collect::{Standby, in_place};
-use crate::query::{Selection, summary::summary};
 use crate::session::{Destination, Draft};
 use crate::store::Catalogue;
 use anyhow::Result;
@@ -73,11 +72,7 @@ impl CaptureCommand {
                 let job = Standby::find(capture.pid)?;
                 let mut draft = Draft::new(&catalogue, true)?;
                 job.capture(capture.duration, capture.size.most_bytes(), &mut draft)?;
-                capture.output.answer(
-                    &draft.publish(&catalogue, &destination)?,
-                    Selection::default(),
-                    summary,
-                )?;
+                capture.output.summarise(&draft.publish(&catalogue, &destination)?)?;
             }
             Self::PrepareInPlace { python, command, started, .. } => {
                 in_place::prepare(&python, &command, UNIX_EPOCH + started, || catalogue.scratch())?;
@@ -85,11 +80,7 @@ impl CaptureCommand {
             Self::StoreInPlace { folder, take, no_source, output } => {
                 let mut draft = Draft::new(&catalogue, false)?;
                 in_place::store(&folder, &take, no_source, &mut draft)?;
-                output.answer(
-                    &draft.publish(&catalogue, &Destination::default())?,
-                    Selection::default(),
-                    summary,
-                )?;
+                output.summarise(&draft.publish(&catalogue, &Destination::default())?)?;
             }
         }
         Ok(Status::Fine)

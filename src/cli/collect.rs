@@ -5,13 +5,14 @@ use super::options::{Output, Saving, Size, seconds};
 use crate::collect::{self, Collector, Plan, Profiler, ProfilerApi, Window};
 use crate::error::problem;
 use crate::model::Diagnostic;
-use crate::query::{Inquiry, Need, Selection, summary::summary};
+use crate::query::{Inquiry, Need, Selection};
 use crate::render::{self, Format};
 use crate::session::{self, Draft};
 use crate::store::{Catalogue, Depth, LATEST};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(Args)]
@@ -85,27 +86,29 @@ pub enum CollectCommand {
     Check(Output),
     /// Be the process that samples a card for `collect --counters`
     #[command(hide = true)]
-    SampleCounters { bell: std::path::PathBuf },
+    SampleCounters { bell: PathBuf },
     /// Be the process that reads the cards' clocks for `collect`
     #[command(hide = true)]
-    WatchCards { ready: std::path::PathBuf, root: u32 },
+    WatchCards { ready: PathBuf, root: u32 },
+}
+
+/// A session's name, with this process's rank for `{rank}`.
+fn with_rank(name: String) -> Result<String> {
+    if !name.contains("{rank}") {
+        return Ok(name);
+    }
+    let rank = collect::rank_from_environment().ok_or_else(|| {
+        let hint = "Start dbg under srun, mpirun or torchrun, or set RANK.";
+        problem(Diagnostic::NoRank, "--save has {rank}, but no launcher has set a rank", hint)
+    })?;
+    Ok(name.replace("{rank}", &rank.to_string()))
 }
 
 impl Collect {
     fn run(self) -> Result<Status> {
         let catalogue = Catalogue::locate()?;
         let mut destination = self.saving.destination();
-        if let Some(name) = destination.save.as_mut().filter(|name| name.contains("{rank}")) {
-            let no_rank = || {
-                problem(
-                    Diagnostic::NoRank,
-                    "--save has {rank}, but no launcher has set a rank",
-                    "Start dbg under srun, mpirun or torchrun, or set RANK.",
-                )
-            };
-            *name =
-                name.replace("{rank}", &collect::rank_from_environment().ok_or_else(no_rank)?.to_string());
-        }
+        destination.save = destination.save.map(with_rank).transpose()?;
         destination.check(&catalogue)?;
         let wants_ncu = self.with.contains(&Profiler::Ncu);
         let plan = Plan {
@@ -136,13 +139,12 @@ impl Collect {
             }
         }
         let session = collector.collect(&mut draft).and_then(|()| draft.publish(&catalogue, &destination));
-        match (
-            session.and_then(|session| self.output.answer(&session, Selection::default(), summary)),
-            collector.exit.status,
-        ) {
-            (Err(error), 0) => return Err(error),
-            (Err(error), _) => render::print_error(&error, self.output.format()),
-            (Ok(()), _) => {}
+        if let Err(error) = session.and_then(|session| self.output.summarise(&session)) {
+            // The program's own failure decides the status.
+            if collector.exit.status == 0 {
+                return Err(error);
+            }
+            render::print_error(&error, self.output.format());
         }
         Ok(Status::Target(collector.exit.status))
     }

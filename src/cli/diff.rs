@@ -81,20 +81,24 @@ impl Diff {
             keep_stdout_clean: true,
             ..Plan::default()
         };
-        let commands = [&self.base, &self.new].map(|command| command.to_string_lossy());
-        let [base, new] = collect::alternately([&commands[0], &commands[1]], &plan, catalogue)?
-            .map(|draft| draft.publish(catalogue, &Destination::default()));
-        let mut base = base?;
+        let [base, new] = collect::alternately(
+            &self.base.to_string_lossy(),
+            &self.new.to_string_lossy(),
+            &plan,
+            catalogue,
+        )?;
+        let mut base = base.publish(catalogue, &Destination::default())?;
+        let new = new.publish(catalogue, &Destination::default())?;
+        // The second has taken its place as the latest.
         base.name = PREVIOUS.to_owned();
-        Ok(Both { base, new: new? }.map(Recording::Session))
+        Ok(Both { base, new }.map(Recording::Session))
     }
 
     fn sides(&self, catalogue: &Catalogue) -> Result<Both<Side>> {
-        let mut recordings = match self.collect {
-            true => self.record(catalogue)?,
-            false => in_parallel(Both { base: &self.base, new: &self.new }, |path| {
-                Recording::open(catalogue, path)
-            })?,
+        let mut recordings = if self.collect {
+            self.record(catalogue)?
+        } else {
+            in_parallel(Both { base: &self.base, new: &self.new }, |path| Recording::open(catalogue, path))?
         };
         let mut selection = self.filters.selection();
         for recording in recordings.as_ref() {

@@ -64,18 +64,14 @@ fn listing(gpu: &Command) -> String {
     };
     let mut text = String::new();
     for (title, names) in GROUPS {
-        text += &format!(
-            "{title}:\n{}\n",
-            names.iter().filter_map(|name| gpu.find_subcommand(name)).map(line).collect::<String>()
-        );
+        let lines: String = names.iter().filter_map(|name| gpu.find_subcommand(name)).map(line).collect();
+        text += &format!("{title}:\n{lines}\n");
     }
     let is_grouped = |command: &Command| GROUPS.iter().any(|(_, names)| names.contains(&command.get_name()));
-    text + "More:\n"
-        + &gpu
-            .get_subcommands()
-            .filter(|command| !is_grouped(command) && !command.is_hide_set())
-            .map(line)
-            .collect::<String>()
+    let others = gpu.get_subcommands().filter(|command| !is_grouped(command) && !command.is_hide_set());
+    text += "More:\n";
+    text.extend(others.map(line));
+    text
 }
 
 /// clap lists subcommands under one heading, so `dbg gpu --help` gets a template of its own.

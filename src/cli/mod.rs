@@ -1,12 +1,13 @@
-//! Arguments and exit status. Each group of commands has a file; none holds logic.
+//! Arguments and exit status. Each group of commands has a file.
 
 mod capture;
 mod collect;
 mod diff;
+mod files;
 mod help;
+mod history;
 mod live;
 mod options;
-mod pictures;
 mod queries;
 mod sessions;
 
@@ -61,7 +62,9 @@ enum Command {
     #[command(flatten)]
     Live(live::LiveCommand),
     #[command(flatten)]
-    Pictures(pictures::PictureCommand),
+    Files(files::FileCommand),
+    /// GPU time over commits and machines, or as a leaderboard
+    History(history::History),
     #[command(flatten)]
     Help(help::HelpCommand),
 }
@@ -75,27 +78,21 @@ impl Command {
             Self::Sessions(command) => command.run(),
             Self::Query(command) => command.run(),
             Self::Live(command) => command.run(),
-            Self::Pictures(command) => command.run(),
+            Self::Files(command) => command.run(),
+            Self::History(history) => history.run(),
             Self::Help(command) => command.run(),
         }
     }
 }
 
-/// Whether our own arguments ask for JSON. Looked up by hand, so that a usage error can be JSON too.
-fn wants_json() -> bool {
-    let words: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
-    words.iter().any(|word| word == "--json" || word == "--format=json")
-        || words.windows(2).any(|pair| pair == ["--format", "json"])
-}
-
-fn parse() -> Result<Command> {
+fn parse(error_format: Format) -> Result<Command> {
     // Only help and errors show the list of commands, so only they pay for it.
     let matches =
         Cli::command().try_get_matches().or_else(|_| help::grouped(Cli::command()).try_get_matches());
     let parsed = matches.and_then(|matches| Cli::from_arg_matches(&matches));
     match parsed {
         Ok(Cli::Gpu(command)) => Ok(command),
-        Err(error) if error.use_stderr() && wants_json() => {
+        Err(error) if error.use_stderr() && error_format == Format::Json => {
             let text = error.render().to_string();
             let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
             Err(crate::error::problem(Diagnostic::Usage, cause, "Add --help for the usage."))
@@ -114,14 +111,15 @@ fn unless_pipe_closed(written: Result<()>) -> Result<()> {
 }
 
 pub fn run() -> ExitCode {
-    ExitCode::from(match parse().and_then(Command::run) {
+    let error_format = options::format_of_errors(&Vec::from_iter(std::env::args_os()));
+    ExitCode::from(match parse(error_format).and_then(Command::run) {
         Ok(Status::Fine) => 0,
         Ok(Status::Failed) => 1,
         Ok(Status::Incomparable) => 3,
         Ok(Status::Target(status)) => status,
         Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {
-            render::print_error(&error, if wants_json() { Format::Json } else { Format::Table });
+            render::print_error(&error, error_format);
             ERROR_STATUS
         }
     })

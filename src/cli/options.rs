@@ -2,13 +2,15 @@
 
 use crate::analysis::mask::Filter;
 use crate::derive::StepChoice;
+use crate::export::Target;
 use crate::model::{Source, Warning};
-use crate::query::{Inquiry, Selection};
-use crate::render::{self, Format, Remarks, Report};
+use crate::query::{Inquiry, Selection, summary::summary};
+use crate::render::{self, Done, Format, Remarks, Report};
 use crate::session::Destination;
 use crate::store::Session;
 use anyhow::Result;
 use clap::Args;
+use std::ffi::OsStr;
 use std::time::Duration;
 
 /// The rows of a table that fit a screen beside its headline.
@@ -51,6 +53,21 @@ impl Output {
         self.print_with(report, &Remarks { warnings, ..Remarks::default() })
     }
 
+    /// Says what was written, unless standard output holds the thing itself.
+    pub fn confirm(&self, target: &Target, what: &str, warnings: Vec<Warning>) -> Result<()> {
+        if target.is_standard_output() {
+            warnings.iter().for_each(|warning| render::tell("warning", &warning.message));
+            return Ok(());
+        }
+        let message = format!("Wrote {}: {what}.", target.name());
+        self.print(&Done { message, path: Some(target.name()) }, warnings)
+    }
+
+    /// Prints the summary of a session that was just made.
+    pub fn summarise(&self, session: &Session) -> Result<()> {
+        self.answer(session, Selection::default(), summary)
+    }
+
     /// Asks a session a question, and prints the answer with its source and warnings.
     pub fn answer<R: Report>(
         &self,
@@ -64,6 +81,14 @@ impl Output {
         let names_source = session.layers.iter().any(|stored| Some(stored.info.source) != source);
         self.print_with(&report, &Remarks { source, names_source, warnings: inquiry.take_warnings() })
     }
+}
+
+/// The format for an error. It is looked up in the words by hand, so that a usage error can be JSON too.
+pub fn format_of_errors(words: &[impl AsRef<OsStr>]) -> Format {
+    let words: Vec<&OsStr> = words.iter().map(AsRef::as_ref).take_while(|word| *word != "--").collect();
+    let wants_json = words.iter().any(|word| *word == "--json" || *word == "--format=json")
+        || words.windows(2).any(|pair| pair == ["--format", "json"]);
+    if wants_json { Format::Json } else { Format::Table }
 }
 
 #[derive(Args, Clone, Debug, Default)]

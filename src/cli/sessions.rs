@@ -4,7 +4,7 @@ use super::Status;
 use super::options::{Output, Saving};
 use crate::derive::StepChoice;
 use crate::diff::Side;
-use crate::query::{Selection, sessions::sessions, summary::summary};
+use crate::query::sessions::sessions;
 use crate::render::Done;
 use crate::session::{self, Draft};
 use crate::store::{Catalogue, SESSION_SUFFIX, SUMMARY_SUFFIX};
@@ -86,38 +86,30 @@ impl SessionCommand {
                 destination.check(&catalogue)?;
                 let mut draft = Draft::new(&catalogue, runs)?;
                 session::import_files(&mut draft, &files)?;
-                output.answer(&draft.publish(&catalogue, &destination)?, Selection::default(), summary)?;
+                output.summarise(&draft.publish(&catalogue, &destination)?)?;
             }
             Self::Save { name, summary, step, skip, force, session, output } => {
-                let path = catalogue.check_free(
-                    &name,
-                    if summary { SUMMARY_SUFFIX } else { SESSION_SUFFIX },
-                    force,
-                )?;
+                let suffix = if summary { SUMMARY_SUFFIX } else { SESSION_SUFFIX };
+                let path = catalogue.check_free(&name, suffix, force)?;
                 let session = session::resolve(&catalogue, session.as_deref())?;
                 // A file from elsewhere may be a bad copy, which must not replace a good session.
                 if session.path.parent() != Some(&catalogue.folder) {
                     session.verify()?;
                 }
-                match summary {
-                    true => catalogue.write(
-                        &path,
-                        Side::summarise(&session, StepChoice { region: step, skip })?.to_json()?.as_bytes(),
-                    )?,
-                    false => catalogue.save(&session, &name, force)?,
+                if summary {
+                    let side = Side::summarise(&session, StepChoice { region: step, skip })?;
+                    catalogue.write(&path, side.to_json()?.as_bytes())?;
+                } else {
+                    catalogue.save(&session, &name, force)?;
                 }
                 let path = path.display().to_string();
-                output.print(
-                    &Done { message: format!("Saved {} as {name}: {path}", session.name), path: Some(path) },
-                    Vec::new(),
-                )?;
+                let message = format!("Saved {} as {name}: {path}", session.name);
+                output.print(&Done { message, path: Some(path) }, Vec::new())?;
             }
             Self::Load { session, output } => {
                 session::load(&catalogue, &session)?;
-                output.print(
-                    &Done { message: format!("Queries now read {session}."), path: None },
-                    Vec::new(),
-                )?;
+                let message = format!("Queries now read {session}.");
+                output.print(&Done { message, path: None }, Vec::new())?;
             }
             Self::List { output } => {
                 let mut warnings = Vec::new();
@@ -127,10 +119,8 @@ impl SessionCommand {
                 let removed = catalogue.remove(&name)?;
                 let path =
                     removed.ok_or_else(|| session::unknown_session(&catalogue, &name))?.display().to_string();
-                output.print(
-                    &Done { message: format!("Removed {name}: {path}"), path: Some(path) },
-                    Vec::new(),
-                )?;
+                let message = format!("Removed {name}: {path}");
+                output.print(&Done { message, path: Some(path) }, Vec::new())?;
             }
         }
         Ok(Status::Fine)

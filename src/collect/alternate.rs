@@ -1,6 +1,7 @@
 //! Records two commands in alternation, so that whatever drifts on the machine hits both alike.
 
-use super::{Collector, Plan};
+use super::collector::Collector;
+use super::plan::Plan;
 use crate::error::problem;
 use crate::model::Diagnostic;
 use crate::session::Draft;
@@ -26,29 +27,47 @@ fn words(line: &str) -> Result<Vec<OsString>> {
     })
 }
 
+/// One of the two commands.
+struct Contender<'a> {
+    line: &'a str,
+    collector: Collector,
+    draft: Draft,
+}
+
+impl<'a> Contender<'a> {
+    fn new(line: &'a str, plan: &Plan, catalogue: &Catalogue) -> Result<Self> {
+        let collector = Collector::new(&words(line)?, plan.clone(), || catalogue.scratch())?;
+        Ok(Self { line, collector, draft: Draft::new(catalogue, true)? })
+    }
+
+    fn record(&mut self) -> Result<()> {
+        let recorded = self.collector.record(None, &mut self.draft);
+        if !self.collector.exit.is_fine() {
+            let message = format!("`{}` {}", self.line, self.collector.exit.phrase());
+            return Err(problem(
+                Diagnostic::TargetFailed,
+                message,
+                "Both commands must succeed to be compared.",
+            ));
+        }
+        recorded
+    }
+
+    fn finish(self) -> Result<Draft> {
+        self.collector.describe(&self.draft)?;
+        Ok(self.draft)
+    }
+}
+
 /// A draft for each command, with `plan.repeat` runs in it. A run that fails is an error.
-pub fn alternately(lines: [&str; 2], plan: &Plan, catalogue: &Catalogue) -> Result<[Draft; 2]> {
-    let side = |line| {
-        anyhow::Ok((
-            Collector::new(&words(line)?, plan.clone(), || catalogue.scratch())?,
-            Draft::new(catalogue, true)?,
-        ))
-    };
-    let mut sides = [side(lines[0])?, side(lines[1])?];
+pub fn alternately(base: &str, new: &str, plan: &Plan, catalogue: &Catalogue) -> Result<[Draft; 2]> {
+    let mut base = Contender::new(base, plan, catalogue)?;
+    let mut new = Contender::new(new, plan, catalogue)?;
     for run in 1..=plan.repeat {
-        for ((collector, draft), line) in sides.iter_mut().zip(lines) {
-            crate::progress::announce(&format!("run {run} of {}: {line}", plan.repeat));
-            let recorded = collector.record(None, draft);
-            if !collector.exit.is_fine() {
-                return Err(problem(
-                    Diagnostic::TargetFailed,
-                    format!("`{line}` {}", collector.exit.phrase()),
-                    "Both commands must succeed to be compared.",
-                ));
-            }
-            recorded?;
+        for contender in [&mut base, &mut new] {
+            crate::progress::announce(&format!("run {run} of {}: {}", plan.repeat, contender.line));
+            contender.record()?;
         }
     }
-    sides.iter().try_for_each(|(collector, draft)| collector.describe(draft))?;
-    Ok(sides.map(|(_, draft)| draft))
+    Ok([base.finish()?, new.finish()?])
 }

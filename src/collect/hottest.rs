@@ -5,6 +5,7 @@
 
 use crate::analysis::mask::{Filter, Mask};
 use crate::model::*;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each profiled launch is replayed some twenty times.
@@ -31,8 +32,15 @@ pub struct Hottest {
     pub is_pytorch: bool,
 }
 
-/// The shape in which each of the hottest kernels spends most time.
-fn heaviest_shapes(layer: &Layer, mask: &Mask) -> Vec<(KernelId, Shape)> {
+/// A kernel, and the shape in which it spends most time.
+struct Heaviest {
+    kernel: KernelId,
+    kernel_ns: Ns,
+    shape: Shape,
+}
+
+/// Of the hottest kernels, hottest first.
+fn heaviest_shapes(layer: &Layer, mask: &Mask) -> Vec<Heaviest> {
     let mut kernels: BTreeMap<KernelId, BTreeMap<Shape, Ns>> = BTreeMap::new();
     for tally in mask.tallies(layer) {
         let Activity::Kernel { kernel, shape } = *layer.activity(tally.variant) else { continue };
@@ -41,27 +49,29 @@ fn heaviest_shapes(layer: &Layer, mask: &Mask) -> Vec<(KernelId, Shape)> {
             *kernels.entry(kernel).or_default().entry(shape).or_default() += tally.total_ns;
         }
     }
-    let mut kernels: Vec<(Ns, KernelId, Shape)> = kernels
-        .iter()
-        .filter_map(|(kernel, own)| {
-            Some((own.values().sum(), *kernel, *own.iter().max_by_key(|sum| sum.1)?.0))
-        })
-        .collect();
-    let all_ns = kernels.iter().map(|kernel| kernel.0).sum();
-    kernels.retain(|kernel| crate::units::share(kernel.0, all_ns) >= LEAST_SHARE_PCT);
-    kernels.sort_by(|a, b| b.cmp(a));
-    kernels.into_iter().take(MOST_KERNELS).map(|(_, kernel, shape)| (kernel, shape)).collect()
+    let mut heaviest = Vec::new();
+    for (kernel, shapes) in kernels {
+        if let Some((shape, _)) = shapes.iter().max_by_key(|(_, ns)| **ns) {
+            heaviest.push(Heaviest { kernel_ns: shapes.values().sum(), kernel, shape: *shape });
+        }
+    }
+    let all_ns = heaviest.iter().map(|own| own.kernel_ns).sum();
+    heaviest.retain(|own| crate::units::share(own.kernel_ns, all_ns) >= LEAST_SHARE_PCT);
+    heaviest.sort_by_key(|own| Reverse((own.kernel_ns, own.kernel)));
+    heaviest.truncate(MOST_KERNELS);
+    heaviest
+}
+
+/// The lowest of the numbers that most lists hold.
+fn most_shared(lists: &[Vec<u64>]) -> Option<u64> {
+    let holders = |number: &u64| lists.iter().filter(|list| list.contains(number)).count();
+    lists.iter().flatten().copied().max_by_key(|number| (holders(number), Reverse(*number)))
 }
 
 /// The fewest numbers among which each chosen kernel has a good launch.
-fn invocations(
-    layer: &Layer,
-    mask: &Mask,
-    chosen: &[(KernelId, Shape)],
-    counting: Counting,
-) -> BTreeSet<u64> {
+fn invocations(layer: &Layer, mask: &Mask, chosen: &[Heaviest], counting: Counting) -> BTreeSet<u64> {
     let mut good: BTreeMap<(KernelId, Shape), Vec<u64>> =
-        chosen.iter().map(|own| (*own, Vec::new())).collect();
+        chosen.iter().map(|own| ((own.kernel, own.shape), Vec::new())).collect();
     let mut counts: BTreeMap<(Pid, KernelId, Option<Shape>), u64> = BTreeMap::new();
     for work in &layer.events.work {
         let Activity::Kernel { kernel, shape } = *layer.activity(work.variant) else { continue };
@@ -76,13 +86,12 @@ fn invocations(
         }
     }
     let mut open: Vec<Vec<u64>> = good.into_values().filter(|numbers| !numbers.is_empty()).collect();
-    open.iter_mut()
-        .filter(|numbers| numbers.iter().any(|number| *number > 1))
-        .for_each(|numbers| numbers.retain(|number| *number > 1));
+    // A first launch is cold, and is taken only where there is no other.
+    for numbers in open.iter_mut().filter(|numbers| numbers.iter().any(|number| *number > 1)) {
+        numbers.retain(|number| *number > 1);
+    }
     let mut invocations = BTreeSet::new();
-    while let Some(best) = open.iter().flatten().copied().max_by_key(|number| {
-        (open.iter().filter(|numbers| numbers.contains(number)).count(), std::cmp::Reverse(*number))
-    }) {
+    while let Some(best) = most_shared(&open) {
         invocations.insert(best);
         open.retain(|numbers| !numbers.contains(&best));
     }
@@ -99,7 +108,7 @@ impl Hottest {
     pub fn of(layer: &Layer) -> Self {
         let mask = Mask::new(layer, &Filter::default()).judged(layer);
         let chosen = heaviest_shapes(layer, &mask);
-        let kernels = || chosen.iter().map(|(kernel, _)| &layer.kernels[*kernel]);
+        let kernels = || chosen.iter().map(|own| &layer.kernels[own.kernel]);
         // A name without parameters is its own symbol.
         let symbols: Option<Vec<String>> = kernels()
             .map(|kernel| {

@@ -1,40 +1,21 @@
 //! A run under our own recorder.
 
 use super::counters::Harvests;
-use super::format::{self, detail};
+use super::format::{self, detail, profiler_api};
+use super::job::{Job, Run};
 use super::layers::Recording;
-use super::process::Job;
+use super::plan::{Plan, ProfilerApi, Window};
 use super::python::{self, Hook};
 use super::subject::{LIGHT_TOLL_NS, Subject};
 use super::watch::{SizeLimit, Watch};
-use super::{Plan, Run};
 use crate::model::{Diagnostic, Layer, Warning};
 use crate::toolkit::{Driver, Library};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum ProfilerApi {
-    /// If the program calls them, keep only what lies between them
-    #[default]
-    Follow,
-    /// Record nothing, and so add no overhead, before cudaProfilerStart
-    Wait,
-    /// Record the whole run
-    Ignore,
-}
-
-/// The part of the run to record. Times count from the command's start.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Window {
-    pub delay: Option<Duration>,
-    pub duration: Option<Duration>,
-    pub profiler_api: ProfilerApi,
-}
 
 /// A target that starts now.
 pub struct Launch {
@@ -79,36 +60,36 @@ pub fn prepare(job: &Job) -> Result<Launch> {
     Ok(Launch { command, subject, cupti: cupti.path })
 }
 
-impl Window {
-    /// When it closes, if ever.
-    fn end(&self) -> Option<Duration> {
-        Some(self.delay.unwrap_or_default().saturating_add(self.duration?))
-    }
-
-    fn tell(&self, command: &mut Command, started: SystemTime) -> Result<()> {
-        let started = started.duration_since(UNIX_EPOCH)?;
-        for (variable, time) in [(format::FROM_VARIABLE, self.delay), (format::UNTIL_VARIABLE, self.end())] {
-            let ns =
-                time.map(|time| u64::try_from(started.saturating_add(time).as_nanos()).unwrap_or(u64::MAX));
-            command.envs(ns.map(|ns| (variable, ns.to_string())));
+/// Tells the recorders of a command that `started` what to record.
+fn set_window(command: &mut Command, window: Window, started: SystemTime) -> Result<()> {
+    let started = started.duration_since(UNIX_EPOCH)?;
+    for (variable, time) in [(format::FROM_VARIABLE, window.delay), (format::UNTIL_VARIABLE, window.end())] {
+        if let Some(time) = time {
+            let ns = u64::try_from(started.saturating_add(time).as_nanos()).unwrap_or(u64::MAX);
+            command.env(variable, ns.to_string());
         }
-        command.env(format::PROFILER_API_VARIABLE, format!("{:?}", self.profiler_api).to_lowercase());
-        Ok(())
     }
+    let mode = match window.profiler_api {
+        ProfilerApi::Follow => profiler_api::FOLLOW,
+        ProfilerApi::Wait => profiler_api::WAIT,
+        ProfilerApi::Ignore => profiler_api::IGNORE,
+    };
+    command.env(format::PROFILER_API_VARIABLE, mode);
+    Ok(())
+}
 
-    fn hint_without_kernels(&self) -> &'static str {
-        if *self == Self::default() {
-            "Check that the program launches CUDA kernels, on this machine, and passes its environment on to its children."
-        } else {
-            "Check that the program launches kernels within --delay and --duration, or between cudaProfilerStart and Stop."
-        }
+fn hint_without_kernels(window: Window) -> &'static str {
+    if window == Window::default() {
+        "Check that the program launches CUDA kernels, on this machine, and passes its environment on to its children."
+    } else {
+        "Check that the program launches kernels within --delay and --duration, or between cudaProfilerStart and Stop."
     }
 }
 
 pub fn record(job: &Job) -> Result<Run> {
     let Launch { mut command, subject, cupti } = prepare(job)?;
     let window = job.plan.window;
-    window.tell(&mut command, subject.started)?;
+    set_window(&mut command, window, subject.started)?;
     // This dbg may itself be part of a job on standby.
     command.env_remove(format::STANDBY_VARIABLE);
     let watch = Watch {
@@ -117,11 +98,9 @@ pub fn record(job: &Job) -> Result<Run> {
         stop_after: if job.plan.stops { window.end() } else { None },
     };
     let run = || job.run_beside(command, |pid, running| watch.run(pid, running));
-    let mut harvests = None;
-    let (mut exit, outcome) = match job.plan.counters {
-        true => harvests.insert(Harvests::default()).gather_beside(job.folder, &cupti, run)?,
-        false => run()?,
-    };
+    let mut harvests = Harvests::default();
+    let (mut exit, outcome) =
+        if job.plan.counters { harvests.gather_beside(job.folder, &cupti, run)? } else { run()? };
     let outcome = outcome?;
     if outcome.has_ended_program {
         exit = exit.excused();
@@ -132,17 +111,17 @@ pub fn record(job: &Job) -> Result<Run> {
         folder: job.folder,
         take: None,
         what: format!("the recording of {}{ending}", job.target.display),
-        hint: window.hint_without_kernels(),
+        hint: hint_without_kernels(window),
         warnings: outcome.is_full.then(|| watch.limit.warning()).into_iter().collect(),
     };
     let mut layers = recording.layers();
-    if job.plan.ops
-        && let Ok(layers) = &mut layers
-    {
-        note_operators(layers);
-    }
-    if let (Some(harvests), Ok(layers)) = (harvests, &mut layers) {
-        layers.iter_mut().for_each(|layer| harvests.attach_to(layer));
+    if let Ok(layers) = &mut layers {
+        if job.plan.ops {
+            note_operators(layers);
+        }
+        if job.plan.counters {
+            layers.iter_mut().for_each(|layer| harvests.attach_to(layer));
+        }
     }
     Ok(Run { exit, layers })
 }

@@ -1,6 +1,6 @@
 //! Our side of the hook in dbg_gpu_hook/, which every Python process of the target imports.
 
-use super::process::Job;
+use super::job::Job;
 use crate::model::Warning;
 use anyhow::Result;
 use std::path::Path;

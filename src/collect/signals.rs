@@ -40,8 +40,8 @@ impl Relay {
         INTERRUPTED.store(false, SeqCst);
         // SAFETY: `sigaction` is plain data, for which zeros are valid, and `relay` has the signature that SA_SIGINFO asks for.
         let install = |signal: i32| unsafe {
-            let (mut action, mut before): (libc::sigaction, libc::sigaction) =
-                (std::mem::zeroed(), std::mem::zeroed());
+            let mut action: libc::sigaction = std::mem::zeroed();
+            let mut before: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = relay as *const () as usize;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
             libc::sigaction(signal, std::ptr::null(), &mut before);

@@ -4,10 +4,10 @@
 //! `collect` locks the subject's file while the job runs, and `capture` locks `TURN_FILE` while it needs the folder.
 
 use super::cards::Watched;
-use super::format::{self, order};
+use super::format::{self, order, profiler_api};
+use super::job::{Exit, Job};
 use super::layers::Recording;
 use super::native;
-use super::process::{Exit, Job};
 use super::processes::Process;
 use super::signals::Relay;
 use super::subject::{SUBJECT_FILE, Subject};
@@ -30,7 +30,7 @@ const HOW_TO_START: &str =
 
 pub fn stand_by(job: &Job) -> Result<Exit> {
     let native::Launch { mut command, mut subject, .. } = native::prepare(job)?;
-    command.env(format::STANDBY_VARIABLE, "1").env(format::PROFILER_API_VARIABLE, "ignore");
+    command.env(format::STANDBY_VARIABLE, "1").env(format::PROFILER_API_VARIABLE, profiler_api::IGNORE);
     subject.info.target_hash = Some(job.target.hash()?);
     subject.provenance = session::commit().into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     let turn = File::create(job.folder.join(TURN_FILE))?;
@@ -109,22 +109,21 @@ impl Standby {
     }
 
     fn take_turn(&self) -> Result<File> {
-        let turn = File::open(self.folder.join(TURN_FILE)).map(|turn| (turn.try_lock(), turn));
+        let turn = File::open(self.folder.join(TURN_FILE));
+        // The lock comes before the look, or the job could end and remove its folder between the two.
+        let locked = turn.as_ref().ok().map(File::try_lock);
         if self.has_ended() {
-            return Err(problem(
-                Diagnostic::NotOnStandby,
-                format!("job {} has ended", self.pid),
-                HOW_TO_START,
-            ));
+            let message = format!("job {} has ended", self.pid);
+            return Err(problem(Diagnostic::NotOnStandby, message, HOW_TO_START));
         }
-        match turn? {
-            (Ok(()), turn) => Ok(turn),
-            (Err(TryLockError::Error(error)), _) => Err(error.into()),
-            (Err(TryLockError::WouldBlock), _) => Err(problem(
+        match locked {
+            Some(Err(TryLockError::WouldBlock)) => Err(problem(
                 Diagnostic::AlreadyRecording,
                 format!("job {} is being captured already", self.pid),
                 "Wait until that capture has answered.",
             )),
+            Some(Err(TryLockError::Error(error))) => Err(error.into()),
+            Some(Ok(())) | None => Ok(turn?),
         }
     }
 

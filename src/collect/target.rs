@@ -6,7 +6,7 @@ use crate::model::Diagnostic;
 use crate::toolkit::{Tool, find_program};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -54,48 +54,55 @@ fn compile(source: &Path, workspace: &Workspace) -> Result<PathBuf> {
     Ok(binary)
 }
 
+fn find(command: &OsStr) -> Result<PathBuf> {
+    find_program(command).ok_or_else(|| {
+        let name = command.display();
+        let hint = if Path::new(command).is_file() {
+            format!("Write it as ./{name}.")
+        } else {
+            "Check the name and PATH.".to_owned()
+        };
+        problem(Diagnostic::NoSuchCommand, format!("there is no command {name}"), hint)
+    })
+}
+
+/// Other files may be data or the program's own output, which change without the program changing.
+fn is_code(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| {
+        let is_binary =
+            file.permissions().mode() & 0o111 != 0 && path.extension().is_none_or(|own| own == "out");
+        file.is_file() && (is_binary || has_extension(path, &["py", "sh", "jl"]))
+    })
+}
+
+fn as_typed(command: &[OsString]) -> String {
+    let quoted = |word: &OsString| {
+        let word = word.to_string_lossy();
+        if word.contains(' ') { format!("'{word}'") } else { word.into_owned() }
+    };
+    command.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
+
 impl Target {
     pub fn prepare(command: &[OsString], workspace: &Workspace) -> Result<Self> {
         let (first, arguments) = command.split_first().context("the command is empty")?;
-        let named = Path::new(first);
-        let typed = command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>();
-        let is_source = named.is_file() && has_extension(named, &["py", "cu"]);
-        let file = if is_source { Some(named.to_owned()) } else { find_program(first) }.ok_or_else(|| {
-            let hint = if named.is_file() {
-                format!("Write it as ./{}.", named.display())
-            } else {
-                "Check the name and PATH.".to_owned()
-            };
-            problem(Diagnostic::NoSuchCommand, format!("there is no command {}", named.display()), hint)
-        })?;
-        let (program, start): (PathBuf, Vec<OsString>) = match is_source {
-            true if has_extension(named, &["cu"]) => {
-                compile(named, workspace).map(|binary| (binary.clone(), vec![binary.into()]))?
-            }
-            true => Tool::Python.find().map(|python| (python.clone(), vec![python.into(), first.clone()]))?,
-            false => (file.clone(), vec![first.clone()]),
-        };
-        // Other files may be data or the program's own output, which change without the program changing.
-        let is_code = |path: &PathBuf| {
-            path.metadata().is_ok_and(|file| {
-                let is_binary =
-                    file.permissions().mode() & 0o111 != 0 && path.extension().is_none_or(|own| own == "out");
-                file.is_file() && (is_binary || has_extension(path, &["py", "sh", "jl"]))
-            })
-        };
-        Ok(Self {
-            words: [&start, arguments].concat(),
-            program,
-            display: typed
-                .iter()
-                .map(|word| if word.contains(' ') { format!("'{word}'") } else { word.to_string() })
-                .collect::<Vec<_>>()
-                .join(" "),
-            code: std::iter::once(file)
-                .filter(|file| file.is_file())
-                .chain(arguments.iter().map(PathBuf::from).filter(is_code))
-                .collect(),
-        })
+        let is_source = |extension| Path::new(first).is_file() && has_extension(first.as_ref(), &[extension]);
+        let mut words = command.to_vec();
+        let mut file = PathBuf::from(first);
+        let program;
+        if is_source("cu") {
+            program = compile(&file, workspace)?;
+            words[0] = program.clone().into();
+        } else if is_source("py") {
+            program = Tool::Python.find()?;
+            words.insert(0, program.clone().into());
+        } else {
+            program = find(first)?;
+            file = program.clone();
+        }
+        let mut code = Vec::from_iter(file.is_file().then_some(file));
+        code.extend(arguments.iter().map(PathBuf::from).filter(|path| is_code(path)));
+        Ok(Self { words, program, display: as_typed(command), code })
     }
 
     pub fn hash(&self) -> Result<String> {

@@ -1,43 +1,20 @@
 //! A run under another profiler, whose result is then imported.
 
 use super::hottest::{Counting, Hottest};
-use super::process::{Exit, Job};
+use super::job::{Exit, Job, Run};
+use super::plan::Profiler;
 use super::python::{self, Hook};
-use super::{Run, workspace};
+use super::workspace;
 use crate::error::problem;
 use crate::import::{self, Imported};
 use crate::model::{Diagnostic, Layer, Warning};
 use crate::progress::{Progress, announce};
-use crate::toolkit::Tool;
+use crate::toolkit::{Tool, output_of};
 use anyhow::Result;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-
-/// In the order in which they run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Profiler {
-    /// Nsight Systems' timeline
-    Nsys,
-    /// torch.profiler: operators, Python stacks and tensor memory
-    Torch,
-    /// Triton Proton's totals per scope
-    Proton,
-    /// Nsight Compute's counters for the hottest kernels of the timeline
-    Ncu,
-}
-
-impl Profiler {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Nsys => "nsys",
-            Self::Torch => "torch",
-            Self::Proton => "proton",
-            Self::Ncu => "ncu",
-        }
-    }
-}
 
 const NSYS_FLAGS: [&str; 8] = [
     "profile",
@@ -59,7 +36,7 @@ fn words(tool: PathBuf, flags: &[&str]) -> Vec<OsString> {
 
 /// One that does not tell its version is taken for a recent one.
 fn ncu_counting(ncu: &Path) -> Counting {
-    let version = super::check::output_of(ncu, &["--version"]).ok().and_then(|text| {
+    let version = output_of(ncu, &["--version"]).ok().and_then(|text| {
         let mut numbers = text.split_once("Version ")?.1.split('.').map(str::parse::<u32>);
         Some([numbers.next()?.ok()?, numbers.next()?.ok()?])
     });
@@ -67,11 +44,11 @@ fn ncu_counting(ncu: &Path) -> Counting {
 }
 
 /// Says why the program does not end, while PyTorch's profiler sorts and writes its events. That can take minutes.
-fn report_writing(folder: &Path, has_ended: &Receiver<()>) {
+fn report_writing(folder: &Path, running: &Receiver<()>) {
     const LOOK: Duration = Duration::from_millis(100);
     const REPORT: Duration = Duration::from_secs(5);
     let mut next_report = None;
-    while has_ended.recv_timeout(LOOK) == Err(RecvTimeoutError::Timeout) {
+    while running.recv_timeout(LOOK) == Err(RecvTimeoutError::Timeout) {
         let files = |extension| workspace::files_with_extension(folder, extension).unwrap_or_default();
         if files("writing").is_empty() || next_report.is_some_and(|time| Instant::now() < time) {
             continue;
@@ -100,7 +77,7 @@ fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
     })?;
     // No counter needs the kernels' machine code, and ncu 2025.3 crashes on some JAX programs if it is kept.
     // An ncu that cannot print its help will say why when it is run.
-    if super::check::output_of(&ncu, &["--help"]).is_ok_and(|help| help.contains("--import-sass")) {
+    if output_of(&ncu, &["--help"]).is_ok_and(|help| help.contains("--import-sass")) {
         words.extend(["--import-sass", "no"].map(OsString::from));
     }
     let base = if hottest.are_mangled { "mangled" } else { "function" };
@@ -132,14 +109,10 @@ pub fn record(profiler: Profiler, job: &Job, hottest: Option<&Hottest>) -> Resul
     if let Some(hook) = hook {
         python::install(hook, job, &mut command)?;
     }
-    let (running, has_ended) = mpsc::channel();
-    let exit = std::thread::scope(|scope| {
+    let (exit, ()) = job.run_beside(command, |_, running| {
         if profiler == Profiler::Torch {
-            scope.spawn(move || report_writing(job.folder, &has_ended));
+            report_writing(job.folder, &running);
         }
-        let exit = job.run(command);
-        drop(running);
-        exit
     })?;
     Ok(Run { exit, layers: layers(profiler, job, extensions, exit) })
 }
@@ -152,12 +125,11 @@ fn rank_in_name(path: &Path) -> Option<u32> {
 fn layers(profiler: Profiler, job: &Job, extensions: &[&str], exit: Exit) -> Result<Vec<Layer>> {
     let mut layers = Vec::<Layer>::new();
     let mut refusal = None;
-    for path in extensions
-        .iter()
-        .map(|extension| workspace::files_with_extension(job.folder, extension))
-        .collect::<Result<Vec<_>>>()?
-        .concat()
-    {
+    let mut paths = Vec::new();
+    for extension in extensions {
+        paths.extend(workspace::files_with_extension(job.folder, extension)?);
+    }
+    for path in paths {
         match Progress::during(path.metadata()?.len(), |progress| import::read(&path, progress)) {
             Ok(Imported::Trace(trace)) => layers.extend(trace.layers.into_iter().map(|mut layer| {
                 layer.set_rank(rank_in_name(&path).or(layer.info.rank));

@@ -44,9 +44,10 @@ impl SizeLimit {
     }
 
     pub fn warning(self) -> Warning {
-        let remedy = match self.is_from_disk {
-            true => ", half of the free space in TMPDIR. Point that at a larger disk",
-            false => ". Raise that with --max-mib",
+        let remedy = if self.is_from_disk {
+            ", half of the free space in TMPDIR. Point that at a larger disk"
+        } else {
+            ". Raise that with --max-mib"
         };
         let size = crate::units::bytes(self.bytes);
         let message =

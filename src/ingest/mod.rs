@@ -24,7 +24,7 @@ pub use host::HostSide;
 pub use memory::MemoryChange;
 pub use origins::Moment;
 pub use stretches::Stretches;
-pub use tensors::{Action, PoolKey, TensorReport, Tensors};
+pub use tensors::{Action, PoolKey, TensorReport};
 
 use crate::error::problem;
 use crate::limits;

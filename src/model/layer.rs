@@ -226,9 +226,10 @@ impl Layer {
     /// What stands on a frame's line, as far as the layer knows.
     pub fn line_text(&self, frame: LabelId) -> Option<String> {
         let label = &self.labels[frame];
-        match self.has_definition_lines() {
-            true => Line::parse(&label.name).map(|line| format!("def {}", line.function)),
-            false => label.detail.clone(),
+        if self.has_definition_lines() {
+            Line::parse(&label.name).map(|line| format!("def {}", line.function))
+        } else {
+            label.detail.clone()
         }
     }
 

@@ -17,10 +17,7 @@ struct Merger {
 }
 
 /// Merges `first` and `rest`, holding only one of `rest` at a time. The result has `first`'s info and clock.
-pub(super) fn merge(
-    first: Layer,
-    rest: impl Iterator<Item = anyhow::Result<Layer>>,
-) -> anyhow::Result<Layer> {
+fn merge(first: Layer, rest: impl Iterator<Item = anyhow::Result<Layer>>) -> anyhow::Result<Layer> {
     let mut merger = Merger::new(first.info.clone());
     let epoch = first.info.epoch_ns;
     for (position, layer) in std::iter::once(Ok(first)).chain(rest).enumerate() {

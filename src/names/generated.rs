@@ -75,7 +75,9 @@ fn of_library(name: &str) -> String {
     let product =
         |words: &[&str]| PRODUCTS.into_iter().find(|end| words.iter().any(|word| word.ends_with(end)));
     let mut operands = &words[..];
-    if let (None, Some(end)) = (product(&what), product(&words)) {
+    if product(&what).is_none()
+        && let Some(end) = product(&words)
+    {
         what.push(end);
         operands = &words[words.iter().position(|word| word.ends_with(end)).unwrap_or(0)..];
     }
@@ -133,9 +135,11 @@ pub fn shortened(name: &str) -> String {
         || LIBRARY_PARTS.iter().any(|part| name.contains(part));
     // However short, nvjet's names hide their type.
     let is_long = name.len() > READABLE || name.starts_with("nvjet_");
-    match () {
-        _ if is_long && inductor_class(name).is_some() => of_inductor(name),
-        _ if is_long && is_library => of_library(name),
-        _ => name.to_owned(),
+    if is_long && inductor_class(name).is_some() {
+        of_inductor(name)
+    } else if is_long && is_library {
+        of_library(name)
+    } else {
+        name.to_owned()
     }
 }

@@ -29,6 +29,21 @@ const SPELLINGS: [fn(&Signature) -> String; 4] = [
     |name| name.function().0.to_owned(),
 ];
 
+/// A name that is not matched yet, and its position on its side.
+type Open<'a> = (usize, Signature<'a>);
+
+/// The names that one spelling makes the same.
+#[derive(Default)]
+struct Group<'a> {
+    our: Vec<&'a Open<'a>>,
+    their: Vec<&'a Open<'a>>,
+}
+
+fn parse<'a>(texts: &[&'a str], is_open: impl Fn(usize) -> bool) -> Vec<Open<'a>> {
+    let texts = texts.iter().enumerate().filter(|(at, _)| is_open(*at));
+    texts.map(|(at, text)| (at, Signature::parse(text))).collect()
+}
+
 pub fn match_kernels(ours: &[&str], theirs: &[&str]) -> Matches {
     let mut partner = vec![None; ours.len()];
     let mut taken = vec![false; theirs.len()];
@@ -41,21 +56,17 @@ pub fn match_kernels(ours: &[&str], theirs: &[&str]) -> Matches {
             taken[other] = true;
         }
     }
-    fn parse<'a>(texts: &[&'a str], open: impl Fn(usize) -> bool) -> Vec<(usize, Signature<'a>)> {
-        let texts = texts.iter().enumerate().filter(|(at, _)| open(*at));
-        texts.map(|(at, text)| (at, Signature::parse(text))).collect()
-    }
     let our_names = parse(ours, |at| partner[at].is_none());
     let their_names = parse(theirs, |at| !taken[at]);
     for (level, spelling) in SPELLINGS.iter().enumerate() {
-        let mut groups: FxHashMap<String, [Vec<&(usize, Signature)>; 2]> = FxHashMap::default();
-        for entry in our_names.iter().filter(|(at, _)| partner[*at].is_none()) {
-            groups.entry(spelling(&entry.1)).or_default()[0].push(entry);
+        let mut groups: FxHashMap<String, Group> = FxHashMap::default();
+        for entry @ (_, name) in our_names.iter().filter(|(at, _)| partner[*at].is_none()) {
+            groups.entry(spelling(name)).or_default().our.push(entry);
         }
-        for entry in their_names.iter().filter(|(at, _)| !taken[*at]) {
-            groups.entry(spelling(&entry.1)).or_default()[1].push(entry);
+        for entry @ (_, name) in their_names.iter().filter(|(at, _)| !taken[*at]) {
+            groups.entry(spelling(name)).or_default().their.push(entry);
         }
-        for [our, their] in groups.into_values() {
+        for Group { our, their } in groups.into_values() {
             // The function's name alone identifies a kernel only for a tool that gives no more.
             let is_last = level + 1 == SPELLINGS.len();
             if their.is_empty() || (is_last && !our.iter().chain(&their).any(|(_, name)| name.is_plain())) {

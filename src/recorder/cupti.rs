@@ -228,7 +228,8 @@ impl Cupti {
     /// # Safety
     /// The arguments must be those of a buffer-completed callback that is still running.
     pub unsafe fn records(&self, buffer: *mut u8, size: usize) -> impl Iterator<Item = *const u8> {
-        let (next, mut record) = (self.next_record, null_mut());
+        let next = self.next_record;
+        let mut record = null_mut();
         std::iter::from_fn(move || {
             // SAFETY: the caller's promise; `record` is null or what the last call returned.
             let is_next = size > 0 && unsafe { next(buffer, size, &mut record) } == 0;

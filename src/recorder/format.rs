@@ -11,7 +11,7 @@ pub const CUPTI_VARIABLE: &str = "DBG_GPU_RECORDER_CUPTI";
 /// Unix times in nanoseconds between which to record.
 pub const FROM_VARIABLE: &str = "DBG_GPU_RECORDER_FROM";
 pub const UNTIL_VARIABLE: &str = "DBG_GPU_RECORDER_UNTIL";
-/// `wait` records nothing before cudaProfilerStart, and `ignore` disregards it and cudaProfilerStop.
+/// What to make of cudaProfilerStart and cudaProfilerStop: one of `profiler_api`.
 pub const PROFILER_API_VARIABLE: &str = "DBG_GPU_RECORDER_PROFILER_API";
 /// `1` records only the takes that are ordered.
 pub const STANDBY_VARIABLE: &str = "DBG_GPU_RECORDER_STANDBY";
@@ -21,6 +21,13 @@ pub const COUNTERS_VARIABLE: &str = "DBG_GPU_RECORDER_COUNTERS";
 
 /// How much to find out about each call: one of `detail`.
 pub const DETAIL_VARIABLE: &str = "DBG_GPU_RECORDER_DETAIL";
+
+pub mod profiler_api {
+    pub const FOLLOW: &str = "follow";
+    /// Record nothing before the first start.
+    pub const WAIT: &str = "wait";
+    pub const IGNORE: &str = "ignore";
+}
 
 pub mod detail {
     /// No sites, samples or pauses.

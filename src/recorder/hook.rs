@@ -2,9 +2,9 @@
 
 use crate::format::tag;
 use crate::os::c_text;
-use crate::recorder::{self, Recorder};
+use crate::recorder::Recorder;
 use crate::settings::Settings;
-use crate::{guarded, thread, torch};
+use crate::{guarded, life, thread, torch};
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 /// Before a forked worker leaves through `os._exit`, which runs no exit handlers.
 #[unsafe(no_mangle)]
 extern "C" fn dbg_gpu_finish() {
-    recorder::on_exit();
+    life::on_exit();
 }
 
 #[unsafe(no_mangle)]

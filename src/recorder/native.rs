@@ -3,7 +3,7 @@
 //! Unwinding takes several times as long as a launch. So each stack is unwound once, noting where on the thread's
 //! stack each return address lay. Later calls only read those places, which leads through a tree to the site.
 
-use crate::format::{entry, tag};
+use crate::format::entry;
 use crate::hash::{Cache, mix};
 use crate::locked;
 use crate::os;
@@ -71,7 +71,7 @@ fn intern(recorder: &Recorder, frames: &[Frame]) -> Site {
     let places: Vec<_> = frames.iter().rev().filter_map(|frame| os::file_at(frame.address)).collect();
     let mut sites = locked(&recorder.sites);
     places.iter().fold(0, |site, (path, at)| {
-        let what = sites.define(tag::TEXT, &[], path);
+        let what = sites.text(path);
         sites.child(site, Entry { kind: entry::NATIVE, what, at: *at as u64 })
     })
 }

@@ -185,8 +185,8 @@ extern "C" fn domain_pop(domain: u64) -> c_int {
 
 unsafe extern "C" fn start<N: Name>(name: N) -> u64 {
     guarded(UNRECORDED, || {
-        let (recorder, id) =
-            (Recorder::get().filter(|recorder| recorder.is_recording())?, RANGE_IDS.fetch_add(1, Relaxed));
+        let recorder = Recorder::get().filter(|recorder| recorder.is_recording())?;
+        let id = RANGE_IDS.fetch_add(1, Relaxed);
         // SAFETY: `name` is this call's argument.
         recorder.mark(tag::RANGE_START, id, &unsafe { name.bytes() });
         Some(id)
@@ -194,11 +194,9 @@ unsafe extern "C" fn start<N: Name>(name: N) -> u64 {
 }
 
 extern "C" fn end(id: u64) {
-    guarded((), || {
-        Recorder::get()
-            .filter(|_| id & UNRECORDED == 0)
-            .map(|recorder| recorder.mark(tag::RANGE_END, id, b""))
-    });
+    if id & UNRECORDED == 0 {
+        guarded((), || Recorder::get().map(|recorder| recorder.mark(tag::RANGE_END, id, b"")));
+    }
 }
 
 unsafe extern "C" fn push<const DOMAIN: u64, N: Name>(name: N) -> c_int {
@@ -302,9 +300,10 @@ pub unsafe fn attach(export_table: GetExportTable) -> Option<()> {
     let is_shared = contains(&file, SHARED_LIBRARY);
     // SAFETY: the caller's promise is passed on.
     unsafe {
-        match file.ends_with(OPERATOR_LIBRARY) {
-            true => attach_with::<OPERATOR_DOMAIN>(export_table, pop::<OPERATOR_DOMAIN>),
-            false => attach_with::<0>(export_table, if is_shared { shared_pop } else { pop::<0> }),
+        if file.ends_with(OPERATOR_LIBRARY) {
+            attach_with::<OPERATOR_DOMAIN>(export_table, pop::<OPERATOR_DOMAIN>)
+        } else {
+            attach_with::<0>(export_table, if is_shared { shared_pop } else { pop::<0> })
         }
     }
 }
@@ -330,7 +329,8 @@ unsafe fn attach_with<const DOMAIN: u64>(
     unsafe {
         let callbacks = export_table(CALLBACKS_TABLE).as_ref()?;
         for (module, functions) in [(CORE_MODULE, core), (DOMAIN_MODULE, domains)] {
-            let (mut table, mut last) = (std::ptr::null_mut(), 0);
+            let mut table = std::ptr::null_mut();
+            let mut last = 0;
             if (callbacks.get_module_table)(module, &mut table, &mut last) == 0 || table.is_null() {
                 continue;
             }
@@ -349,7 +349,10 @@ unsafe fn attach_with<const DOMAIN: u64>(
 /// # Safety
 /// `extension` must be what NVTX passes to `InitializeInjectionNvtxExtension`.
 pub unsafe fn attach_extension(extension: *const Extension) -> Option<()> {
-    let functions = by_id![0 => register_schema, 3 => push_with_payload, 4 => pop_with_payload, 5 => start_with_payload, 6 => end_with_payload, 7 => is_domain_enabled];
+    let functions = by_id![
+        0 => register_schema, 3 => push_with_payload, 4 => pop_with_payload, 5 => start_with_payload,
+        6 => end_with_payload, 7 => is_domain_enabled
+    ];
     // SAFETY: the extension has `segment_count` segments, and each has `slot_count` pointers to fill.
     unsafe {
         let payloads =

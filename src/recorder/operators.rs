@@ -182,7 +182,9 @@ impl Thread {
             None => Kind::Other,
         };
         let frame = (kind != Kind::Builtin).then(|| self.frame());
-        if let (Some(node), Some(frame)) = (started.node, frame) {
+        if let Some(node) = started.node
+            && let Some(frame) = frame
+        {
             self.start_node(node, frame);
         }
         let operators = &mut self.operators;

@@ -1,7 +1,8 @@
 //! The few calls into the C library that `std` does not cover.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_long, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
 /// glibc's `sigset_t`.
@@ -155,7 +156,8 @@ pub fn file_size_limit() -> u64 {
 
 /// Starts a thread to which no signal is delivered, so that all go to the target's own.
 pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) {
-    let (all, mut before): (SignalSet, SignalSet) = ([u64::MAX; 16], [0; 16]);
+    let all: SignalSet = [u64::MAX; 16];
+    let mut before: SignalSet = [0; 16];
     // SAFETY: both sets have the size of `sigset_t`. A new thread inherits the mask.
     unsafe { pthread_sigmask(SIG_SETMASK, &all, &mut before) };
     // The recorder works without its threads: records still arrive when a buffer fills and at exit.
@@ -227,10 +229,8 @@ pub fn file_at(address: usize) -> Option<(Vec<u8>, usize)> {
     // SAFETY: a file whose code is running stays loaded.
     let path = unsafe { c_text(file.path) };
     let within = address.wrapping_sub(file.base);
-    let path = match path.is_empty() {
-        true => std::env::current_exe(),
-        false => std::path::absolute(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path)),
-    };
+    let path =
+        if path.is_empty() { std::env::current_exe() } else { std::path::absolute(OsStr::from_bytes(path)) };
     Some((path.ok()?.into_os_string().into_encoded_bytes(), within))
 }
 

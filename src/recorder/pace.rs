@@ -55,11 +55,13 @@ impl Pace {
     }
 
     pub fn watch(&self, wants_shapes: bool) -> Watch {
-        match self.is_learning() {
-            true if wants_shapes => Watch::Inputs,
-            true => Watch::Names,
-            false if self.is_stalled.load(Relaxed) => Watch::Names,
-            false => Watch::Nodes,
+        let is_learning = self.is_learning();
+        if is_learning && wants_shapes {
+            Watch::Inputs
+        } else if is_learning || self.is_stalled.load(Relaxed) {
+            Watch::Names
+        } else {
+            Watch::Nodes
         }
     }
 }

@@ -102,9 +102,10 @@ impl Sampler {
         let mut last =
             last.unwrap_or(Stretch { start: now, end: now, site: 0, is_running: false, is_busy, cpu_ns: 0 });
         let is_running = 2 * cpu_ns.saturating_sub(last.cpu_ns) > now.saturating_sub(last.end);
-        let site = match cpu_ns == last.cpu_ns {
-            true => last.site,
-            false => site_of(recorder, thread).or_else(|| site_of(recorder, thread)).unwrap_or(0),
+        let site = if cpu_ns == last.cpu_ns {
+            last.site
+        } else {
+            site_of(recorder, thread).or_else(|| site_of(recorder, thread)).unwrap_or(0)
         };
         // What this look finds began after the last call. And a silence lasted until about now.
         if last.is_busy && !is_busy {
@@ -149,9 +150,10 @@ impl Sampler {
     pub fn tick(&mut self, recorder: &Recorder) -> bool {
         let threads = locked(&recorder.threads).clone();
         recorder.gather_calls(&threads);
-        match recorder.is_recording() && !self.has_stopped {
-            true => self.look(recorder, &threads),
-            false => self.write_all(recorder),
+        if recorder.is_recording() && !self.has_stopped {
+            self.look(recorder, &threads)
+        } else {
+            self.write_all(recorder)
         }
         !self.has_stopped
     }

@@ -1,6 +1,6 @@
 //! What the recorder was asked to do: by `collect` through the environment, or by the program itself.
 
-use crate::format::{self, detail};
+use crate::format::{self, detail, profiler_api};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -41,8 +41,8 @@ impl Settings {
             mode: if is_set_to(format::STANDBY_VARIABLE, "1") { Mode::Standby } else { Mode::Run },
             cupti: std::env::var(format::CUPTI_VARIABLE).ok(),
             times: time(format::FROM_VARIABLE).unwrap_or(0)..time(format::UNTIL_VARIABLE).unwrap_or(u64::MAX),
-            follows_profiler_api: !is_set_to(format::PROFILER_API_VARIABLE, "ignore"),
-            waits_for_profiler_api: is_set_to(format::PROFILER_API_VARIABLE, "wait"),
+            follows_profiler_api: !is_set_to(format::PROFILER_API_VARIABLE, profiler_api::IGNORE),
+            waits_for_profiler_api: is_set_to(format::PROFILER_API_VARIABLE, profiler_api::WAIT),
             is_light: is_set_to(format::DETAIL_VARIABLE, detail::LIGHT),
             wants_shapes: is_set_to(format::DETAIL_VARIABLE, detail::SHAPES),
             rings_bells: is_set_to(format::COUNTERS_VARIABLE, "1"),

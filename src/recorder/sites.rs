@@ -8,7 +8,7 @@ pub type Site = u64;
 
 /// Past these the tables start anew. What is seen again then gets a second id, which `collect` merges with the first.
 const MOST_NODES: usize = 200_000;
-const MOST_DEFINED_BYTES: usize = 8 << 20;
+const MOST_TEXT_BYTES: usize = 8 << 20;
 
 /// One level of a stack. `format::entry` says what the numbers mean for each kind.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,8 +45,8 @@ pub struct Sites {
     /// For a stack that was seen to call an operator, the site of that operator.
     pub callees: Map<Site, Site>,
     nodes: Map<(Site, Entry), Site>,
-    defined: Map<Vec<u8>, u64>,
-    defined_bytes: usize,
+    texts: Map<Vec<u8>, u64>,
+    text_bytes: usize,
     last_id: u64,
 }
 
@@ -70,21 +70,19 @@ impl Sites {
         site
     }
 
-    /// The id of a record that holds its id and then these fields. Equal records share one.
-    pub fn define(&mut self, tag: u8, fields: &[u64], text: &[u8]) -> u64 {
-        let mut key = Vec::new();
-        put_record(&mut key, tag, fields, text);
-        if let Some(id) = self.defined.get(&key) {
+    /// The id of a `TEXT`. Equal ones share it.
+    pub fn text(&mut self, text: &[u8]) -> u64 {
+        if let Some(id) = self.texts.get(text) {
             return *id;
         }
-        if self.defined_bytes > MOST_DEFINED_BYTES {
-            self.defined.clear();
-            self.defined_bytes = 0;
+        if self.text_bytes > MOST_TEXT_BYTES {
+            self.texts.clear();
+            self.text_bytes = 0;
         }
         let id = self.new_id();
-        self.defined_bytes += key.len() + 64;
-        self.defined.insert(key, id);
-        put_record(&mut self.out, tag, &[&[id], fields].concat(), text);
+        self.text_bytes += text.len() + 64;
+        self.texts.insert(text.to_owned(), id);
+        put_record(&mut self.out, tag::TEXT, &[id], text);
         id
     }
 
@@ -92,8 +90,8 @@ impl Sites {
     pub fn operator(&mut self, parent: Site, name: &[u8], inputs: &[u64]) -> Site {
         let mut packed = Vec::new();
         inputs.iter().for_each(|word| crate::format::put_number(&mut packed, *word));
-        let what = self.define(tag::TEXT, &[], name);
-        let at = if inputs.is_empty() { 0 } else { self.define(tag::TEXT, &[], &packed) };
+        let what = self.text(name);
+        let at = if inputs.is_empty() { 0 } else { self.text(&packed) };
         self.child(parent, Entry { kind: entry::OPERATOR, what, at })
     }
 

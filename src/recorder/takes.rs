@@ -2,7 +2,8 @@
 //! and `dbg_gpu.record()` from within.
 
 use crate::cupti::Cupti;
-use crate::recorder::{Life, Recorder};
+use crate::life::Life;
+use crate::recorder::Recorder;
 use crate::{driver, locked, orders, thread};
 use std::path::PathBuf;
 
@@ -26,7 +27,7 @@ impl Recorder {
     fn begin_take(&self, life: &mut Life, cupti: &Cupti, folder: PathBuf) {
         // What is still on its way belongs to the time before.
         cupti.flush(false);
-        self.write_marks();
+        self.write_pending();
         locked(&self.outlet).begin_take(&folder, self.now());
         self.watch_tensors();
         self.tensors.start_over(self);

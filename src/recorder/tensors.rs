@@ -175,9 +175,12 @@ unsafe extern "C-unwind" fn on_block(
             reserved_bytes,
         };
         let call = if change > 0 { this_call(recorder) } else { Call::default() };
-        recorder.tensors.enter(recorder, call, totals, |ledger| match change > 0 {
-            true => ledger.allocate(call, address as u64, change.unsigned_abs()),
-            false => ledger.free(address as u64, change.unsigned_abs()),
+        recorder.tensors.enter(recorder, call, totals, |ledger| {
+            if change > 0 {
+                ledger.allocate(call, address as u64, change.unsigned_abs())
+            } else {
+                ledger.free(address as u64, change.unsigned_abs())
+            }
         })
     });
     if let Some(plain) = PLAIN_BLOCK.get() {
@@ -193,7 +196,7 @@ unsafe extern "C-unwind" fn on_refusal(bytes: i64, total: u64, reserved_bytes: u
         let call = this_call(recorder);
         recorder.tensors.enter(recorder, call, totals, |ledger| ledger.refuse(call, bytes.unsigned_abs()))?;
         // The process may be about to end, and not by way of `exit`.
-        recorder.write_marks();
+        recorder.write_pending();
         Some(())
     });
     if let Some(plain) = PLAIN_REFUSAL.get() {

@@ -56,35 +56,45 @@ impl Library {
                 file: "libcuda.so",
                 variable: "DBG_GPU_LIBCUDA",
                 wheel_folder: "",
-                missing: Diagnostic::DriverMissing, lacks_dependency: Diagnostic::DriverDependencyMissing, broken: Diagnostic::DriverBroken,
+                missing: Diagnostic::DriverMissing,
+                lacks_dependency: Diagnostic::DriverDependencyMissing,
+                broken: Diagnostic::DriverBroken,
                 install: "Install the NVIDIA driver (in a container: run it with --gpus all). Without a GPU, `dbg gpu import` still reads traces",
             },
             Self::Nvml => Facts {
                 file: "libnvidia-ml.so",
                 variable: "DBG_GPU_NVML",
                 wheel_folder: "",
-                missing: Diagnostic::NvmlMissing, lacks_dependency: Diagnostic::NvmlBroken, broken: Diagnostic::NvmlBroken,
+                missing: Diagnostic::NvmlMissing,
+                lacks_dependency: Diagnostic::NvmlBroken,
+                broken: Diagnostic::NvmlBroken,
                 install: "It comes with the NVIDIA driver (in a container: add `utility` to NVIDIA_DRIVER_CAPABILITIES)",
             },
             Self::Cupti => Facts {
                 file: "libcupti.so",
                 variable: "DBG_GPU_CUPTI",
                 wheel_folder: "cuda_cupti",
-                missing: Diagnostic::CuptiMissing, lacks_dependency: Diagnostic::CuptiDependencyMissing, broken: Diagnostic::CuptiBroken,
+                missing: Diagnostic::CuptiMissing,
+                lacks_dependency: Diagnostic::CuptiDependencyMissing,
+                broken: Diagnostic::CuptiBroken,
                 install: "Run `pip install nvidia-cuda-cupti` (CUDA 12: nvidia-cuda-cupti-cu12), or install the CUDA toolkit",
             },
             Self::Nvrtc => Facts {
                 file: "libnvrtc.so",
                 variable: "DBG_GPU_NVRTC",
                 wheel_folder: "cuda_nvrtc",
-                missing: Diagnostic::NvrtcMissing, lacks_dependency: Diagnostic::NvrtcDependencyMissing, broken: Diagnostic::NvrtcBroken,
+                missing: Diagnostic::NvrtcMissing,
+                lacks_dependency: Diagnostic::NvrtcDependencyMissing,
+                broken: Diagnostic::NvrtcBroken,
                 install: "Run `pip install nvidia-cuda-nvrtc` (CUDA 12: nvidia-cuda-nvrtc-cu12), or install the CUDA toolkit",
             },
             Self::Cublas => Facts {
                 file: "libcublas.so",
                 variable: "DBG_GPU_CUBLAS",
                 wheel_folder: "cublas",
-                missing: Diagnostic::CublasMissing, lacks_dependency: Diagnostic::CublasDependencyMissing, broken: Diagnostic::CublasBroken,
+                missing: Diagnostic::CublasMissing,
+                lacks_dependency: Diagnostic::CublasDependencyMissing,
+                broken: Diagnostic::CublasBroken,
                 install: "Run `pip install nvidia-cublas` (CUDA 12: nvidia-cublas-cu12), or install the CUDA toolkit",
             },
         }
@@ -204,7 +214,8 @@ impl Search {
             Ok(library) => Some(Loaded { path: std::path::absolute(&path).unwrap_or(path), library }),
             Err(error) => {
                 let Facts { lacks_dependency, broken, .. } = self.library.facts();
-                let code = if error.contains("cannot open shared object") { lacks_dependency } else { broken };
+                let code =
+                    if error.contains("cannot open shared object") { lacks_dependency } else { broken };
                 let message = format!("{} is there, but does not load: {error}", path.display());
                 self.refusal.get_or_insert((code, message));
                 None
@@ -222,6 +233,11 @@ impl Search {
             install
         };
         self.searched.retain(|place| place != Path::new(""));
-        Issue { code, message, searched: self.searched, fix: format!("{remedy}. {variable} names a copy elsewhere.") }
+        Issue {
+            code,
+            message,
+            searched: self.searched,
+            fix: format!("{remedy}. {variable} names a copy elsewhere."),
+        }
     }
 }

@@ -10,7 +10,7 @@ mod wheels;
 pub use driver::{Driver, Seen};
 pub use library::{Library, Loaded};
 pub use nvml::Gauges;
-pub use tool::{Tool, find_program};
+pub use tool::{Tool, find_program, output_of};
 
 use crate::model::Diagnostic;
 use serde::Serialize;
@@ -25,14 +25,25 @@ pub struct Issue {
     pub fix: String,
 }
 
+impl Issue {
+    pub fn new(code: Diagnostic, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { code, message: message.into(), searched: Vec::new(), fix: fix.into() }
+    }
+
+    /// As an error that does not list the places that were searched.
+    pub fn briefly(self) -> anyhow::Error {
+        crate::error::problem(self.code, self.message, self.fix)
+    }
+}
+
 impl From<Issue> for anyhow::Error {
-    fn from(issue: Issue) -> Self {
-        let places: Vec<String> = issue.searched.iter().map(|place| place.display().to_string()).collect();
-        let message = match places.is_empty() {
-            true => issue.message,
-            false => format!("{}. Looked in: {}", issue.message, places.join(", ")),
-        };
-        crate::error::problem(issue.code, message, issue.fix)
+    fn from(mut issue: Issue) -> Self {
+        if !issue.searched.is_empty() {
+            let places: Vec<String> =
+                issue.searched.iter().map(|place| place.display().to_string()).collect();
+            issue.message += &format!(". Looked in: {}", places.join(", "));
+        }
+        issue.briefly()
     }
 }
 

@@ -81,12 +81,8 @@ impl Gauges {
             }
         };
         if status != 0 {
-            return Err(Issue {
-                code: Diagnostic::NvmlBroken,
-                message: format!("{} does not start: NVML error {status}", loaded.path.display()),
-                searched: Vec::new(),
-                fix: "Check that `nvidia-smi` works.".to_owned(),
-            });
+            let message = format!("{} does not start: NVML error {status}", loaded.path.display());
+            return Err(Issue::new(Diagnostic::NvmlBroken, message, "Check that `nvidia-smi` works."));
         }
         // A job may be shut out of some cards.
         Ok((0..count).filter_map(|index| Self::open(library, index)).collect())

@@ -3,6 +3,7 @@
 use super::{Issue, overridden, places};
 use crate::model::Diagnostic;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
@@ -77,9 +78,9 @@ impl Tool {
     pub fn find(self) -> Result<PathBuf, Issue> {
         let Facts { program: name, variable, missing: code, install } = self.facts();
         let searched = overridden(variable).map_or_else(|| self.folders(), |named| vec![named]);
-        let candidates =
+        let mut candidates =
             searched.iter().map(|place| if place.is_file() { place.clone() } else { place.join(name) });
-        let found = candidates.into_iter().find(|path| places::is_executable(path));
+        let found = candidates.find(|path| places::is_executable(path));
         found.ok_or_else(|| Issue {
             code,
             message: format!("{name} was not found"),
@@ -91,8 +92,20 @@ impl Tool {
 
 /// The file that the system would run for `program`.
 pub fn find_program(program: &std::ffi::OsStr) -> Option<PathBuf> {
-    match program.as_encoded_bytes().contains(&b'/') {
-        true => Some(PathBuf::from(program)).filter(|path| path.exists()),
-        false => places::on_path(&program.to_string_lossy()),
+    if program.as_encoded_bytes().contains(&b'/') {
+        Some(PathBuf::from(program)).filter(|path| path.exists())
+    } else {
+        places::on_path(&program.to_string_lossy())
     }
+}
+
+/// What a program prints if it succeeds, or else what it complains of.
+pub fn output_of(program: &Path, arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new(program)
+        .args(arguments)
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|error| error.to_string())?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }

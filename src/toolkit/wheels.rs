@@ -2,9 +2,8 @@
 
 use super::overridden;
 use super::places::{entries, path_list, prefixes_of, version_in, without_repeats};
-use super::tool::Tool;
+use super::tool::{Tool, output_of};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 /// The package folders of `program`'s environment and of the active Python, as far as they can be told without running it.
 pub fn site_packages(program: Option<&Path>) -> Vec<PathBuf> {
@@ -20,19 +19,9 @@ pub fn site_packages(program: Option<&Path>) -> Vec<PathBuf> {
 
 /// What the active Python itself says, for the shims and layouts that `site_packages` cannot see through.
 pub fn site_packages_by_asking() -> Vec<PathBuf> {
-    let ask = |python| {
-        Command::new(python)
-            .args(["-c", "import sys; print(*sys.path, sep='\\n')"])
-            .stdin(Stdio::null())
-            .output()
-            .ok()
-    };
-    let answer = Tool::Python.find().ok().and_then(ask).map(|output| output.stdout).unwrap_or_default();
-    String::from_utf8_lossy(&answer)
-        .lines()
-        .filter(|line| line.ends_with("-packages"))
-        .map(PathBuf::from)
-        .collect()
+    let ask = |python: PathBuf| output_of(&python, &["-c", "import sys; print(*sys.path, sep='\\n')"]).ok();
+    let answer = Tool::Python.find().ok().and_then(ask).unwrap_or_default();
+    answer.lines().filter(|line| line.ends_with("-packages")).map(PathBuf::from).collect()
 }
 
 /// The library folders of NVIDIA's wheels in a package folder. `package` is the wheel's folder up to CUDA 12.

@@ -15,7 +15,7 @@ static char fill[] = "fill", harness[] = "harness";
 #define NOTHING(name) int name() { return 0; }
 NOTHING(cuInit) NOTHING(cuDevicePrimaryCtxRetain) NOTHING(cuDevicePrimaryCtxRelease_v2) NOTHING(cuCtxSetCurrent)
 NOTHING(cuStreamCreate) NOTHING(cuStreamDestroy_v2) NOTHING(cuModuleLoadDataEx) NOTHING(cuModuleUnload)
-NOTHING(cuDeviceGet) NOTHING(cuDeviceGetPCIBusId) NOTHING(cuDeviceGetUuid_v2) NOTHING(cuDeviceTotalMem_v2)
+NOTHING(cuDeviceGet) NOTHING(cuDeviceGetUuid_v2) NOTHING(cuDeviceTotalMem_v2)
 
 int cuDriverGetVersion(int* version) { *version = 12020; return 0; }
 int cuDeviceGetName(char* name) { strcpy(name, "Stand-in"); return 0; }

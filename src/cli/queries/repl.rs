@@ -3,7 +3,7 @@
 use super::Question;
 use super::scope::Scope;
 use crate::cli::Status;
-use crate::cli::options::Filters;
+use crate::cli::options::{Filters, format_of_errors};
 use crate::error::problem;
 use crate::model::Diagnostic;
 use crate::query::{Inquiry, Selection};
@@ -99,11 +99,7 @@ fn obey(scope: &mut Scope, words: Vec<String>) -> Result<ControlFlow<()>> {
 fn run_line(scope: &mut Scope, line: &str) -> Result<ControlFlow<()>> {
     let mut format = Format::Table;
     let outcome = words(line.trim()).and_then(|words| {
-        let has = |word: &str| words.iter().any(|own| own == word);
-        if has("--json") || has("--format=json") || words.windows(2).any(|pair| pair == ["--format", "json"])
-        {
-            format = Format::Json;
-        }
+        format = format_of_errors(&words);
         if words.is_empty() { Ok(ControlFlow::Continue(())) } else { obey(scope, words) }
     });
     match outcome {
@@ -139,19 +135,14 @@ impl Completions {
             }
             Some(_) => self.names.clone(),
         };
-        let quoted = |name: String| match name.contains(|c: char| c.is_whitespace() || "'\"\\#".contains(c)) {
-            true => format!("'{}'", name.replace('\'', "'\\''")),
-            false => name,
-        };
-        (
-            start,
-            candidates
-                .into_iter()
-                .filter(|name| name.starts_with(word) && harmless(name) == *name)
-                .map(quoted)
-                .collect(),
-        )
+        let fits = |name: &String| name.starts_with(word) && harmless(name) == *name;
+        (start, candidates.into_iter().filter(fits).map(quoted).collect())
     }
+}
+
+fn quoted(name: String) -> String {
+    let needs_quotes = name.contains(|c: char| c.is_whitespace() || "'\"\\#".contains(c));
+    if needs_quotes { format!("'{}'", name.replace('\'', "'\\''")) } else { name }
 }
 
 impl rustyline::completion::Completer for Completions {
@@ -189,11 +180,8 @@ fn converse(scope: &mut Scope, catalogue: &Catalogue, names: Vec<String>) -> Res
     writeln!(std::io::stdout(), "`stats` gives the summary, `help` lists the commands, and `quit` leaves.")?;
     loop {
         let filters = describe(&scope.filters);
-        match editor.readline(&if filters.is_empty() {
-            "gpu> ".to_owned()
-        } else {
-            format!("gpu [{filters}]> ")
-        }) {
+        let prompt = if filters.is_empty() { "gpu> ".to_owned() } else { format!("gpu [{filters}]> ") };
+        match editor.readline(&prompt) {
             Ok(line) if run_line(scope, &line)?.is_continue() => {}
             Err(ReadlineError::Interrupted) => {}
             Ok(_) | Err(ReadlineError::Eof) => break,

@@ -89,7 +89,8 @@ def printed_origins(printed: str, forward: dict[str, Origin]) -> dict[str, Origi
     origins = {}
     current = None
     for text in printed.splitlines():
-        comment, node = PRINTED_FRAME.search(text), PRINTED_NODE.match(text)
+        comment = PRINTED_FRAME.search(text)
+        node = PRINTED_NODE.match(text)
         if comment:
             line = (comment[1], int(comment[2]), comment[3])
             current = shared_origin(line, by_line[line])

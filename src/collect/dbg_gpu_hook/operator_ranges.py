@@ -20,12 +20,15 @@ def nvtx_settings(torch: Any) -> list[Any]:
     """What this torch's emit_nvtx passes to _enable_profiler. Its sync would start CUDA, and is left out."""
     profilers = torch.autograd.profiler
     settings: list[Any] = []
-    originals = torch.cuda.synchronize, profilers._enable_profiler
-    torch.cuda.synchronize, profilers._enable_profiler = lambda *_: None, lambda *given: settings.extend(given)
+    synchronize = torch.cuda.synchronize
+    enable = profilers._enable_profiler
+    torch.cuda.synchronize = lambda *_: None
+    profilers._enable_profiler = lambda *given: settings.extend(given)
     try:
         profilers.emit_nvtx(record_shapes=MODE == "ops").__enter__()
     finally:
-        torch.cuda.synchronize, profilers._enable_profiler = originals
+        torch.cuda.synchronize = synchronize
+        profilers._enable_profiler = enable
     return settings
 
 
@@ -54,7 +57,8 @@ def emit_operators(torch: Any) -> None:
     keep_off_cupti(torch)
     if not torch.backends.cuda.is_built():
         return
-    profilers, settings = torch.autograd.profiler, nvtx_settings(torch)
+    profilers = torch.autograd.profiler
+    settings = nvtx_settings(torch)
     thread = importlib.import_module("threading").local()
 
     own_profilers: list[bool] = []

@@ -44,7 +44,8 @@ def finish() -> None:
 
 def pause(kind: int, start: int | None, reason: str, stack: list[dict[str, object]]) -> None:
     """This thread has been held up since `start`, a time of `perf_counter_ns`, or for no time."""
-    note, text = library().dbg_gpu_pause, as_json({"text": reason, "stack": stack})
+    note = library().dbg_gpu_pause
+    text = as_json({"text": reason, "stack": stack})
     note(kind, 0 if start is None else time.perf_counter_ns() - start, text)
 
 

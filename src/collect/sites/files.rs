@@ -55,7 +55,8 @@ fn library_name(path: &str) -> Option<String> {
         return Some(format!("<rust>/{}", after_last(path, &["/library/"]).unwrap_or(name)));
     }
     // Cargo names the folder of a registry after its host and a hash.
-    if let Some((registry, rest)) = after_last(path, &["/registry/src/"]).and_then(|rest| rest.split_once('/'))
+    if let Some((registry, rest)) =
+        after_last(path, &["/registry/src/"]).and_then(|rest| rest.split_once('/'))
         && registry.contains('-')
     {
         let (package, rest) = rest.split_once('/')?;

@@ -95,9 +95,10 @@ fn take(bytes: &mut &[u8], is_listed: bool) -> Option<Input> {
 pub fn describe(mut bytes: &[u8]) -> Inputs {
     let inputs: Vec<Input> = std::iter::from_fn(|| take(&mut bytes, false)).collect();
     let types = list(inputs.iter().map(|input| format!("\"{}\"", input.kind)));
-    let values = match inputs.iter().any(|input| !input.value.is_empty()) {
-        true => list(inputs.iter().map(|input| format!("\"{}\"", input.value))),
-        false => String::new(),
+    let values = if inputs.iter().any(|input| !input.value.is_empty()) {
+        list(inputs.iter().map(|input| format!("\"{}\"", input.value)))
+    } else {
+        String::new()
     };
     Inputs { shapes: list(inputs.into_iter().map(|input| list(input.sizes))), types, values }
 }

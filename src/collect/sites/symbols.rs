@@ -44,11 +44,12 @@ impl Binary {
         let cache = object::ReadCache::new(file);
         let Ok(file) = object::File::parse(&cache) else { return binary };
         for symbol in file.symbols().chain(file.dynamic_symbols()) {
-            if let (SymbolKind::Text, 1.., Ok(name)) = (symbol.kind(), symbol.size(), symbol.name()) {
-                binary.symbols.push((
-                    symbol.address()..symbol.address().saturating_add(symbol.size()),
-                    name.to_owned(),
-                ));
+            if symbol.kind() == SymbolKind::Text
+                && symbol.size() > 0
+                && let Ok(name) = symbol.name()
+            {
+                let addresses = symbol.address()..symbol.address().saturating_add(symbol.size());
+                binary.symbols.push((addresses, name.to_owned()));
             }
         }
         binary.symbols.sort_by_key(|(range, _)| range.start);

@@ -1,10 +1,15 @@
 //! Reads the recorder's spool files into a layer. Each is read twice: first for what its ids stand for.
 
+mod calls;
 mod devices;
+mod host;
 mod losses;
 mod nccl;
 mod process;
+mod ranges;
+mod reader;
 mod tensors;
+mod work;
 
 use super::format::{Record, SPOOL_SUFFIX, header, take_record};
 use super::sites::{Definitions, Namer, Sites};
@@ -15,6 +20,7 @@ use crate::progress::Progress;
 use anyhow::{Context, Result};
 use losses::Losses;
 use process::{Clock, Process};
+use reader::Reader;
 use rustc_hash::FxHashSet;
 use std::fs::File;
 use std::io::Read;
@@ -130,9 +136,10 @@ pub fn read(
         let clock =
             Clock { epoch: info.epoch_ns.unwrap_or(0), wanted_from: spool.header[header::WANTED_FROM] };
         let sites = Sites::new(definitions, namer);
-        let mut process = Process::new(builder, &mut losses, sites, real_pid, pid, clock);
-        spool.for_each(progress, |record| process.read(record)).context(DAMAGED)?;
-        let is_whole = process.finish();
+        let mut process = Process::new(builder, sites, real_pid, pid, clock);
+        let mut reader = Reader::default();
+        spool.for_each(progress, |record| reader.read(&mut process, &mut losses, record)).context(DAMAGED)?;
+        let is_whole = reader.finish(&mut process, &mut losses);
         match spool.header[header::WRITE_ERROR] {
             0 if is_whole => {}
             0 if spool.is_live && is_take => losses.silent += 1,

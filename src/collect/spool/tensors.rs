@@ -1,18 +1,12 @@
 //! The notes that the recorder took of a process's tensors.
 
+use super::process::Process;
 use crate::collect::format::Record;
-use crate::ingest::{PoolKey, Tensors};
+use crate::ingest::PoolKey;
 use crate::ledger::Note;
-use crate::model::{Pid, PoolDraft, Request};
+use crate::model::{ContextId, PoolDraft, Request};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
-
-/// A record's device, by the process's own number, and its note.
-pub fn read(record: &Record) -> Result<(u32, Note)> {
-    let [device, rest @ ..] = record.fields;
-    let note = rest.first_chunk().and_then(|fields| Note::from_fields(*fields));
-    Ok((device as u32, note.context("a note on tensors is of no known kind")?))
-}
 
 #[derive(Default)]
 pub struct Pools {
@@ -22,14 +16,24 @@ pub struct Pools {
 }
 
 impl Pools {
-    pub fn add(&mut self, device: u32, note: Note, request: Request) {
-        self.drafts.entry(device).or_default().add(note, request);
+    pub fn read(&mut self, process: &mut Process, record: &Record) -> Result<()> {
+        let [device, rest @ ..] = record.fields;
+        let note = rest.first_chunk().and_then(|fields| Note::from_fields(*fields));
+        let note = note.context("a note on tensors is of no known kind")?;
+        let request = Request {
+            time: process.time(note.call.time.cast_unsigned()),
+            thread: process.thread(note.call.caller),
+            site: process.site(note.call.site)?,
+            context: ContextId::ROOT,
+        };
+        self.drafts.entry(process.device(device as u32)).or_default().add(note, request);
+        Ok(())
     }
 
-    pub fn hand_over(self, pid: Pid, tensors: &mut Tensors) {
+    pub fn finish(self, process: &mut Process) {
         for (device, mut draft) in self.drafts {
             draft.is_expandable = self.is_expandable;
-            tensors.drafts.insert(PoolKey { device, pid }, draft);
+            process.builder.host.tensors.drafts.insert(PoolKey { device, pid: process.pid.into() }, draft);
         }
     }
 }

@@ -44,7 +44,9 @@ impl Resident<'_> {
 
     /// From now on, `restore` brings the initial contents back.
     pub fn keep_pristine(&self) -> Result<()> {
-        if let (Some(initial), None) = (&self.initial, self.pristine.get()) {
+        if let Some(initial) = &self.initial
+            && self.pristine.get().is_none()
+        {
             let copy = Memory::new(self.gpu, initial.len(), false)
                 .with_context(|| format!("a copy of {}", self.buffer.name))?;
             self.pristine.get_or_init(|| copy).all().write(initial)?;

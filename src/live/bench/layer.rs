@@ -3,7 +3,7 @@
 use super::outcome::{Measurement, variant_names};
 use crate::ingest::{Builder, MemoryChange};
 use crate::live::cuda::Entry;
-use crate::live::monitor::{Own, attach_readings};
+use crate::live::readings::{Own, attach_readings};
 use crate::live::spec::Plan;
 use crate::model::{Activity, Layer, LayerInfo, Shape, Source};
 use crate::units;

@@ -31,6 +31,11 @@ fn is_source(bytes: &[u8]) -> bool {
     !bytes.contains(&0) && !lines.any(|line| line.starts_with(b".version"))
 }
 
+/// NVRTC puts the kernel's name in a file of its own, so an error there is no fault of the source.
+fn is_about_the_name(error: &anyhow::Error) -> bool {
+    error.to_string().lines().any(|line| line.starts_with("__nv_name_map") && line.contains("undefined"))
+}
+
 impl<'g> Loader<'g> {
     pub fn new(gpu: &'g Gpu) -> Self {
         Self { gpu, nvrtc: None, built: FxHashMap::default() }
@@ -61,13 +66,7 @@ impl<'g> Loader<'g> {
         let file = code.file.display().to_string();
         let template = wanted.filter(|wanted| wanted.ends_with('>'));
         let (module, symbol) = match self.built(code, template) {
-            // NVRTC puts the expression in a file of this name, so the name is at fault and not the source.
-            Err(error)
-                if error
-                    .to_string()
-                    .lines()
-                    .any(|line| line.starts_with("__nv_name_map") && line.contains("undefined")) =>
-            {
+            Err(error) if is_about_the_name(&error) => {
                 let symbols = self.built(code, None)?.0.symbols()?.unwrap_or_default();
                 return Err(unknown_kernel(
                     &format!("{file} has no kernel {}", wanted.unwrap_or_default()),

@@ -240,13 +240,18 @@ pub fn report(plan: &Plan, measurement: Option<&Measurement>, failures: &Failure
 
 /// Events only add time, so a kernel that is faster by events was slowed by being traced.
 fn tracing_cost(bench: &Bench) -> Option<Warning> {
+    struct Slowed<'a> {
+        name: &'a str,
+        untraced: Ns,
+        pct: f64,
+    }
     let slowed = bench.variants.iter().filter_map(|row| {
         let timing = row.timing.as_ref()?;
         let untraced = timing.untraced_ns.filter(|ns| *ns < timing.p25_ns)?;
-        Some((units::share(timing.median_ns - untraced, untraced), untraced, &row.name))
+        Some(Slowed { name: &row.name, untraced, pct: units::share(timing.median_ns - untraced, untraced) })
     });
-    let (pct, untraced, name) =
-        slowed.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|worst| worst.0 > NOTABLE_PCT)?;
+    let notable = slowed.filter(|own| own.pct > NOTABLE_PCT);
+    let Slowed { name, untraced, pct } = notable.max_by(|a, b| a.pct.total_cmp(&b.pct))?;
     let message = format!(
         "Tracing, here as in nsys, slows kernels of many short blocks: {name} by at least {}, from {} without it. \
          --timer events compares such kernels fairly.",

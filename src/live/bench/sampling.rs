@@ -60,7 +60,7 @@ fn median_ns(samples: &[Sample]) -> Option<Ns> {
 }
 
 pub fn sample(
-    trials: &[&Trial],
+    trials: &[Trial],
     timer: &Timer,
     rule: Rule,
     watcher: &mut Watcher,

@@ -39,6 +39,17 @@ fn working_cupti(gpu: &Gpu, hold: &Function) -> Result<Cupti> {
     Ok(cupti)
 }
 
+fn event_timing(cause: &anyhow::Error) -> Warning {
+    let (code, fix) = code_and_hint(cause);
+    let mut message =
+        format!("Timed with CUDA events, which add a few microseconds to each launch, because {cause:#}.");
+    if matches!(code, Diagnostic::CuptiMissing | Diagnostic::CuptiDependencyMissing | Diagnostic::CuptiBroken)
+    {
+        message += &format!(" {fix}");
+    }
+    Warning::new(Diagnostic::EventTiming, message)
+}
+
 impl<'g> Timer<'g> {
     pub fn new(gpu: &'g Gpu, plan: &Plan, warnings: &mut Vec<Warning>) -> Result<Self> {
         let harness = Module::load(gpu, HARNESS.as_bytes(), "the timing harness")?;
@@ -46,18 +57,7 @@ impl<'g> Timer<'g> {
         let cupti = match plan.timer {
             Some(TimerKind::Events) => None,
             Some(TimerKind::Cupti) => Some(working_cupti(gpu, &hold)?),
-            None => working_cupti(gpu, &hold)
-                .inspect_err(|error| {
-                    let fix = match code_and_hint(error) {
- (Diagnostic::CuptiMissing | Diagnostic::CuptiDependencyMissing | Diagnostic::CuptiBroken, fix) => fix,
- _ => String::new(),
-};
-                    let message = format!(
-                        "Timed with CUDA events, which add a few microseconds to each launch, because {error:#}. {fix}"
-                    );
-                    warnings.push(Warning::new(Diagnostic::EventTiming, message.trim_end()));
-                })
-                .ok(),
+            None => working_cupti(gpu, &hold).inspect_err(|error| warnings.push(event_timing(error))).ok(),
         };
         let evict = || {
             let bytes = (EVICTED_L2S * gpu.card.l2_bytes)

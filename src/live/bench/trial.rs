@@ -63,9 +63,10 @@ impl<'g> Trial<'g> {
     /// Runs a kernel on fresh buffers, and returns what each then holds. Inputs are read back only from the first run.
     fn run(&self, gpu: &Gpu, kernel: &Kernel, run: usize, judge: &mut Judge) -> Result<Vec<Option<Vec<u8>>>> {
         for (at, resident) in self.buffers.iter().enumerate() {
-            match resident.buffer.role == Role::In && run > 0 && judge.passed.contains(&Check::Unchanged) {
-                true => resident.guards().iter().try_for_each(|span| span.fill(guard(run, at)))?,
-                false => resident.reset(judge.poison(run), guard(run, at))?,
+            if resident.buffer.role == Role::In && run > 0 && judge.passed.contains(&Check::Unchanged) {
+                resident.guards().iter().try_for_each(|span| span.fill(guard(run, at)))?
+            } else {
+                resident.reset(judge.poison(run), guard(run, at))?
             }
         }
         gpu.finish()?;

@@ -12,6 +12,7 @@ use crate::live::cuda::Gpu;
 use crate::model::{Diagnostic, Warning};
 use crate::toolkit::Driver;
 use anyhow::{Context, Result};
+use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
 fn measure(job: &Job, channel: &Channel) -> Result<Measurement> {
@@ -37,21 +38,18 @@ fn measure(job: &Job, channel: &Channel) -> Result<Measurement> {
         warnings.push(Warning::new(Diagnostic::ArgumentsUnchecked, message));
     }
     buffers.reset_all()?;
-    let mut samples = sample(&Vec::from_iter(&trials), &timer, plan.rule, &mut watcher, channel)?;
+    let mut samples = sample(&trials, &timer, plan.rule, &mut watcher, channel)?;
     let log = watcher.into_log();
     warnings.extend(log.as_ref().and_then(|log| Clocks::of(log)?.warning()));
     let kind = timer.kind();
     let untraced = sample_untraced(&trials, &mut samples, &mut timer, channel)?;
-    let timed = trials.into_iter().filter_map(|Trial { index, kernel, checks, .. }| {
+    let mut timed = BTreeMap::new();
+    for Trial { index, kernel, checks, .. } in trials {
+        let Some(samples) = samples.remove(&index) else { continue };
+        let untraced_ns = untraced.get(&index).copied();
         let symbol = kernel.function.symbol;
-        let resources = kernel.resources;
-        let samples = samples.remove(&index)?;
-        Some((
-            index,
-            Timed { symbol, resources, checks, samples, untraced_ns: untraced.get(&index).copied() },
-        ))
-    });
-    let timed = timed.collect();
+        timed.insert(index, Timed { symbol, resources: kernel.resources, checks, samples, untraced_ns });
+    }
     // All memory is freed before the ledger is closed.
     drop(timer);
     Ok(Measurement {

@@ -1,7 +1,7 @@
 //! Square 16-bit matrix products through cuBLAS.
 
 use super::{Gpu, Span};
-use crate::toolkit::Library;
+use crate::toolkit::{Issue, Library};
 use anyhow::{Result, ensure};
 use cudarc::driver::sys::CUstream;
 use std::ffi::{c_int, c_void};
@@ -21,9 +21,8 @@ pub struct Cublas<'g> {
 
 impl<'g> Cublas<'g> {
     pub fn load(gpu: &'g Gpu) -> Result<Self> {
-        let found = Library::Cublas.load(None, Some(gpu.card.cuda_major()));
         let library =
-            found.map_err(|issue| crate::error::problem(issue.code, issue.message, issue.fix))?.library;
+            Library::Cublas.load(None, Some(gpu.card.cuda_major())).map_err(Issue::briefly)?.library;
         let mut handle = std::ptr::null_mut();
         // SAFETY: the signature is the documented one.
         unsafe { foreign!(library, cublasCreate_v2(&raw mut handle => *mut *mut c_void)) }?;

@@ -3,7 +3,7 @@
 use super::Gpu;
 use crate::abi::{self, ANOTHER_SUBSCRIBER, FLUSH_FORCED, kind::CONCURRENT_KERNEL};
 use crate::model::Ns;
-use crate::toolkit::Library;
+use crate::toolkit::{Issue, Library};
 use anyhow::{Result, bail};
 use std::ffi::{CStr, c_void};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -31,7 +31,11 @@ extern "C" fn ignore(_: *mut c_void, _: u32, _: u32, _: *const c_void) {}
 unsafe extern "C" fn request(buffer: *mut *mut u8, bytes: *mut usize, most_records: *mut usize) {
     let words = Box::into_raw(vec![0_u64; BUFFER_WORDS].into_boxed_slice());
     // SAFETY: CUPTI passes three places to write to.
-    unsafe { (*buffer, *bytes, *most_records) = (words.cast(), BUFFER_WORDS * size_of::<u64>(), 0) };
+    unsafe {
+        *buffer = words.cast();
+        *bytes = BUFFER_WORDS * size_of::<u64>();
+        *most_records = 0;
+    }
 }
 
 unsafe extern "C" fn complete(_: *mut c_void, _: u32, buffer: *mut u8, _: usize, filled: usize) {
@@ -58,8 +62,7 @@ unsafe extern "C" fn complete(_: *mut c_void, _: u32, buffer: *mut u8, _: usize,
 
 impl Cupti {
     pub fn start(gpu: &Gpu) -> Result<Self> {
-        let found = Library::Cupti.load(None, Some(gpu.card.cuda_major()));
-        let loaded = found.map_err(|issue| crate::error::problem(issue.code, issue.message, issue.fix))?;
+        let loaded = Library::Cupti.load(None, Some(gpu.card.cuda_major())).map_err(Issue::briefly)?;
         let library = *LIBRARY.get_or_init(|| loaded.library);
         let mut subscriber = std::ptr::null_mut();
         let mut now = 0;

@@ -19,7 +19,6 @@ const NAP: Duration = Duration::from_micros(200);
 pub struct Card {
     pub device: Device,
     pub uuid: String,
-    pub pci_bus_id: String,
     pub l2_bytes: usize,
     pub driver_version: Option<String>,
     pub cuda_version: u32,
@@ -50,13 +49,11 @@ fn attribute(handle: sys::CUdevice, which: sys::CUdevice_attribute) -> Result<u3
 
 fn describe(driver: &Driver, handle: sys::CUdevice, index: u32) -> Result<Card> {
     let mut name = [0_u8; 256];
-    let mut bus = [0_u8; 32];
     let mut uuid = sys::CUuuid { bytes: [0; 16] };
     let mut memory = 0;
     // SAFETY: each call writes to a live variable, and no more than the length that it is given.
     unsafe {
         cu!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))?;
-        cu!(cuDeviceGetPCIBusId(bus.as_mut_ptr().cast(), 31, handle))?;
         cu!(cuDeviceGetUuid_v2(&raw mut uuid, handle))?;
         cu!(cuDeviceTotalMem_v2(&raw mut memory, handle))?;
     }
@@ -90,7 +87,6 @@ fn describe(driver: &Driver, handle: sys::CUdevice, index: u32) -> Result<Card> 
     Ok(Card {
         device,
         uuid: uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
-        pci_bus_id: text_in(&bus),
         l2_bytes: needed(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
         driver_version: driver.version(),
         cuda_version: driver.cuda_version,

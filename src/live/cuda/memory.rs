@@ -34,10 +34,11 @@ impl<'g> Memory<'g> {
         let mut host = std::ptr::null_mut();
         // SAFETY: each call writes one pointer to a live variable.
         let allocated = unsafe {
-            match pinned {
-                true => cu!(cuMemHostAlloc(&raw mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))
-                    .and_then(|()| cu!(cuMemHostGetDevicePointer_v2(&raw mut address, host, 0))),
-                false => cu!(cuMemAlloc_v2(&raw mut address, bytes)),
+            if pinned {
+                cu!(cuMemHostAlloc(&raw mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))
+                    .and_then(|()| cu!(cuMemHostGetDevicePointer_v2(&raw mut address, host, 0)))
+            } else {
+                cu!(cuMemAlloc_v2(&raw mut address, bytes))
             }
         };
         allocated.map_err(|status| {

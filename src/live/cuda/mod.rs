@@ -9,9 +9,10 @@ macro_rules! cu {
     ($function:ident($($argument:expr),* $(,)?)) => {{
         static PRESENT: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
         let name = stringify!($function);
-        match PRESENT.get_or_init(|| $crate::live::cuda::status::driver_has(name)) {
-            true => $crate::live::cuda::status::checked(name, cudarc::driver::sys::$function($($argument),*) as u32),
-            false => Err($crate::live::cuda::status::Status { call: name, code: None }),
+        if *PRESENT.get_or_init(|| $crate::live::cuda::status::driver_has(name)) {
+            $crate::live::cuda::status::checked(name, cudarc::driver::sys::$function($($argument),*) as u32)
+        } else {
+            Err($crate::live::cuda::status::Status { call: name, code: None })
         }
     }};
 }

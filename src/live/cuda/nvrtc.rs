@@ -146,20 +146,18 @@ impl Nvrtc {
         };
         if outcome.is_err() {
             let log = text_in(&product!(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog));
-            let hint = match log.contains("open source file") {
-                true => {
-                    "Add the header's folder with -I. CUDA's own come with `pip install nvidia-cuda-runtime nvidia-cuda-cccl`. \
+            let hint = if log.contains("open source file") {
+                "Add the header's folder with -I. CUDA's own come with `pip install nvidia-cuda-runtime nvidia-cuda-cccl`. \
                          NVRTC has no C or C++ library: put host code inside #ifndef __CUDACC_RTC__."
-                }
-                false => {
-                    "Fix the source. NVRTC compiles device code only: put host code inside #ifndef __CUDACC_RTC__."
-                }
+            } else {
+                "Fix the source. NVRTC compiles device code only: put host code inside #ifndef __CUDACC_RTC__."
             };
             return Err(problem(Diagnostic::CompileError, format!("{name} does not compile:\n{log}"), hint));
         }
-        let image = match own_target.unwrap_or(&self.target).contains("compute_") {
-            true => product!(program, nvrtcGetPTXSize, nvrtcGetPTX),
-            false => product!(program, nvrtcGetCUBINSize, nvrtcGetCUBIN),
+        let image = if own_target.unwrap_or(&self.target).contains("compute_") {
+            product!(program, nvrtcGetPTXSize, nvrtcGetPTX)
+        } else {
+            product!(program, nvrtcGetCUBINSize, nvrtcGetCUBIN)
         };
         let lowered = |kernel: CString| {
             let mut symbol = null();

@@ -27,9 +27,12 @@ impl Fill {
             Self::Constant(value) => slots.for_each(|slot| slot.copy_from_slice(value)),
             &Self::Random { low, high, seed } => {
                 let mut random = fastrand::Rng::with_seed(seed);
-                slots.try_for_each(|slot| match element.is_real() {
-                    true => element.write(Number::Real(low + (high - low) * random.f64()), slot),
-                    false => element.write(Number::Whole(random.i128(low as i128..high as i128)), slot),
+                slots.try_for_each(|slot| {
+                    if element.is_real() {
+                        element.write(Number::Real(low + (high - low) * random.f64()), slot)
+                    } else {
+                        element.write(Number::Whole(random.i128(low as i128..high as i128)), slot)
+                    }
                 })?;
             }
             Self::File(path) => {

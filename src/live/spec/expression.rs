@@ -52,7 +52,8 @@ pub fn split_list(text: &str) -> Vec<&str> {
 }
 
 fn apply(operator: &str, left: Number, right: Number) -> Result<Number> {
-    if let (Whole(_), Whole(_), _) | (_, _, "<<" | ">>" | "%" | "cdiv") = (left, right, operator) {
+    let are_whole = matches!((left, right), (Whole(_), Whole(_)));
+    if are_whole || matches!(operator, "<<" | ">>" | "%" | "cdiv") {
         let a = left.whole()?;
         let b = right.whole()?;
         let power = || 2_i128.checked_pow(u32::try_from(b).ok()?);

@@ -263,9 +263,12 @@ impl Spec {
     }
 
     pub fn plan(&self) -> Result<Plan> {
-        self.checked_plan().map_err(|error| match error.is::<Problem>() || error.is::<std::io::Error>() {
-            true => error,
-            false => bad_spec(format!("{error:#}")),
+        self.checked_plan().map_err(|error| {
+            if error.is::<Problem>() || error.is::<std::io::Error>() {
+                error
+            } else {
+                bad_spec(format!("{error:#}"))
+            }
         })
     }
 }

@@ -185,10 +185,11 @@ impl Python {
     /// The site of frames of the calling thread. `has_unnamed` is set if a module among them has no path yet.
     pub fn own_site(&self, recorder: &Recorder, span: Span, has_unnamed: &mut bool) -> Option<Site> {
         let mut sites = locked(&recorder.sites);
-        let site = match self.is_trusted.load(Relaxed) {
+        let site = if self.is_trusted.load(Relaxed) {
             // SAFETY: the layout was checked, the frames are this thread's, and they keep their modules alive.
-            true => self.read_own(&mut unsafe { Direct::new() }, &mut sites, span, has_unnamed),
-            false => self.read_own(&mut Guarded::default(), &mut sites, span, has_unnamed),
+            self.read_own(&mut unsafe { Direct::new() }, &mut sites, span, has_unnamed)
+        } else {
+            self.read_own(&mut Guarded::default(), &mut sites, span, has_unnamed)
         };
         drop(sites);
         if site.is_none() && !self.is_trusted.load(Relaxed) && !self.is_refuted.swap(true, Relaxed) {

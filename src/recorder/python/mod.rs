@@ -157,10 +157,11 @@ impl Python {
 
     /// `thread` must be the calling thread's state.
     pub fn own_frame(&self, thread: usize) -> usize {
-        let frame = match self.is_trusted.load(Relaxed) {
+        let frame = if self.is_trusted.load(Relaxed) {
             // SAFETY: the layout was checked, and only this thread changes its state.
-            true => self.top_frame(&mut unsafe { Direct::new() }, thread),
-            false => self.top_frame(&mut Guarded::default(), thread),
+            self.top_frame(&mut unsafe { Direct::new() }, thread)
+        } else {
+            self.top_frame(&mut Guarded::default(), thread)
         };
         frame.unwrap_or(0)
     }

@@ -91,9 +91,10 @@ impl Inputs {
         } else {
             out.extend([input::TENSOR_LIST, values.len() as u64]);
             for value in values {
-                match self.memory.int(value + TAG)? == self.layout.tensor_tag {
-                    true => self.tensor(value, out)?,
-                    false => out.push(input::OTHER),
+                if self.memory.int(value + TAG)? == self.layout.tensor_tag {
+                    self.tensor(value, out)?
+                } else {
+                    out.push(input::OTHER)
                 }
             }
         }

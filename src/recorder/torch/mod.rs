@@ -239,10 +239,10 @@ pub fn end_probe() {
     let probe = locked(&PROBE).take();
     LAYOUT.get_or_init(|| {
         let probe = probe?;
-        probe
-            .handles
-            .iter()
-            .for_each(|handle| Functions::get().map_or((), |own| (own.remove_callback)(*handle)));
+        let functions = Functions::get()?;
+        for handle in probe.handles {
+            (functions.remove_callback)(handle);
+        }
         probe.layout()
     });
 }

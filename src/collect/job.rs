@@ -1,11 +1,11 @@
 //! Starts the target with its own standard streams, and waits for it.
 
-use super::Plan;
+use super::plan::Plan;
 use super::signals::Relay;
 use super::target::Target;
 use super::workspace::Workspace;
 use crate::error::problem;
-use crate::model::{Diagnostic, Warning};
+use crate::model::{Diagnostic, Layer, Warning};
 use crate::threads::joined;
 use anyhow::Result;
 use std::ffi::OsString;
@@ -51,6 +51,12 @@ impl Exit {
             )
         })
     }
+}
+
+/// What came of a job. It may have failed and still have recorded something, or the other way round.
+pub struct Run {
+    pub exit: Exit,
+    pub layers: Result<Vec<Layer>>,
 }
 
 /// One run of the target.
