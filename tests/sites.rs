@@ -265,6 +265,13 @@ fn a_graph_s_kernels_have_the_lines_that_were_captured_even_before_the_window() 
 }
 
 #[test]
+fn launches_that_go_into_a_graph_are_no_lost_work() {
+    let recording = Recording::python("", "late_graph.py", "");
+    assert_eq!(recording.summary["launches"], 7);
+    assert_eq!(recording.warnings(), json!([]));
+}
+
+#[test]
 #[ignore = "needs DBG_TEST_PYTHON to name a Python whose layout is not known"]
 fn an_unknown_python_loses_its_stacks_and_nothing_else() {
     let recording = Recording::stacks("lines");

@@ -7,10 +7,25 @@ use std::path::Path;
 
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
-/// The words that follow `prefix` anywhere in `code`.
-fn named_after<'a>(code: &'a str, prefix: &'a str) -> impl Iterator<Item = String> {
-    let word = |rest: &str| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
-    code.split(prefix).skip(1).map(word)
+/// The modules that follow `prefix` anywhere in `code`, be it alone or in braces.
+fn named_after(code: &str, prefix: &str) -> BTreeSet<String> {
+    let word =
+        |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    let mut names = BTreeSet::new();
+    for rest in code.split(prefix).skip(1) {
+        names.insert(word(rest));
+        let mut depth = 0;
+        for (at, letter) in rest.char_indices() {
+            depth += i32::from(letter == '{') - i32::from(letter == '}');
+            if depth <= 0 {
+                break;
+            }
+            if depth == 1 && matches!(letter, '{' | ',') {
+                names.insert(word(&rest[at + 1..]));
+            }
+        }
+    }
+    names
 }
 
 /// The code of a module and of all beneath it, without its tests. Checks the folders on the way.
@@ -19,7 +34,9 @@ fn code_of(path: &Path) -> String {
         let text = std::fs::read_to_string(path).unwrap();
         return text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
     }
-    let prefix = if path.ends_with("src") { "crate::" } else { "super::" };
+    let folders = path.strip_prefix(repository_file("src")).unwrap().iter();
+    let prefix =
+        folders.fold("crate::".to_owned(), |prefix, folder| format!("{prefix}{}::", folder.display()));
     let mut imports = Imports::new();
     let mut all = String::new();
     for entry in std::fs::read_dir(path).unwrap() {
@@ -28,12 +45,13 @@ fn code_of(path: &Path) -> String {
         if path.extension().map_or(!path.ends_with("recorder"), |extension| extension == "rs") {
             let code = code_of(&path);
             let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-            if prefix == "crate::" || path.is_file() {
-                imports.insert(
-                    name.clone(),
-                    named_after(&code, prefix).filter(|other| *other != name).collect(),
-                );
+            let mut used = named_after(&code, &prefix);
+            let head = if path.is_file() { path } else { path.join("mod.rs") };
+            if head.exists() {
+                used.extend(named_after(&code_of(&head), "super::"));
             }
+            used.remove(&name);
+            imports.insert(name, used);
             all += &code;
         }
     }
@@ -55,7 +73,7 @@ fn code_of(path: &Path) -> String {
 #[test]
 fn no_folders_or_files_import_each_other_and_the_store_runs_no_analysis() {
     code_of(&repository_file("src"));
-    let used: BTreeSet<String> = named_after(&code_of(&repository_file("src/store")), "crate::").collect();
+    let used = named_after(&code_of(&repository_file("src/store")), "crate::");
     assert!(["analysis", "derive", "names"].iter().all(|name| !used.contains(*name)), "{used:?}");
 }
 

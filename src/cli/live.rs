@@ -3,8 +3,8 @@
 use super::Status;
 use super::options::{Output, Saving, key_and_value};
 use crate::live::bench::{self, State};
-use crate::live::spec::{Math, Spec, TimerKind, Values};
-use crate::live::{Check, probe};
+use crate::live::probe;
+use crate::live::spec::{Check, Math, Spec, TimerKind, Values};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use std::path::PathBuf;

@@ -15,6 +15,5 @@ pub mod spec;
 mod stopping;
 
 pub use cache::attach_cached_ceilings;
-pub use checks::Check;
 pub use monitor::{Log, Monitor, unix_ns};
 pub use readings::{Own, attach_readings};

@@ -80,7 +80,10 @@ impl Calls {
         if function.launches_kernel && is_done {
             self.unanswered.push_back(Launch { start, correlation: correlation as u32 });
         }
-        host.call_at(api, thread, start, ns, correlation as u32, site);
+        // A launch that failed, or went into a graph, has no work to lose.
+        let is_void = [outcome::FAILED, outcome::CAPTURED].map(u64::from).contains(&outcome);
+        let correlation = if function.launches_kernel && is_void { 0 } else { correlation as u32 };
+        host.call_at(api, thread, start, ns, correlation, site);
         Ok(())
     }
 

@@ -1,10 +1,10 @@
 //! What passes between the command and its worker, a line of JSON at a time.
 
 use crate::error::{code_and_hint, problem};
-use crate::live::checks::{Check, Wrong};
+use crate::live::checks::Wrong;
 use crate::live::cuda::{Card, Entry, Resources};
 use crate::live::monitor::Log;
-use crate::live::spec::{Plan, TimerKind};
+use crate::live::spec::{Check, Plan, TimerKind};
 use crate::model::{Diagnostic, Ns, Warning};
 use crate::names;
 use serde::{Deserialize, Serialize};

@@ -2,10 +2,9 @@
 
 use super::outcome::{Failure, Measurement, Timed, variant_names};
 use super::supervisor::Failures;
-use crate::live::checks::Check;
 use crate::live::clocks::Clocks;
 use crate::live::cuda::{Entry, Resources};
-use crate::live::spec::{Case, Math, Plan, TimerKind};
+use crate::live::spec::{Case, Check, Math, Plan, TimerKind};
 use crate::live::stopping::Estimate;
 use crate::model::{Ceilings, CopyKind, Diagnostic, MemoryKind, Ns, Warning};
 use crate::{stats, units};

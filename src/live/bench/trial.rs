@@ -3,10 +3,10 @@
 use super::buffers::{Buffers, Resident};
 use super::loader::{Kernel, Loader};
 use super::outcome::Failure;
-use crate::live::checks::{Check, Contents, Verdict, Wrong, no_overrun};
+use crate::live::checks::{Contents, Verdict, Wrong, no_overrun};
 use crate::live::cuda::Gpu;
 use crate::live::data::npy;
-use crate::live::spec::{Argument, Case, Plan, Role};
+use crate::live::spec::{Argument, Case, Check, Plan, Role};
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 use std::rc::Rc;

@@ -1,15 +1,16 @@
 //! A bench as the user wrote it: a TOML file, flags, or flags on top of a file.
 
 mod argument;
+mod checking;
 mod expression;
 mod plan;
 #[cfg(test)]
 mod tests;
 
 pub use argument::{Argument, Buffer, Role};
+pub use checking::{Check, Tolerance};
 pub use plan::{Case, Code, Launch, Plan};
 
-use super::checks::Check;
 use crate::error::problem;
 use crate::model::{Diagnostic, worded_enum};
 use anyhow::{Context, Result};

@@ -1,9 +1,8 @@
 //! A spec with every variant spelled out and every expression worked out. Making it needs no GPU.
 
 use super::expression::{Scope, split_list};
-use super::{Argument, Buffer, Math, Role, Spec, TimerKind, Values, bad_spec};
+use super::{Argument, Buffer, Check, Math, Role, Spec, TimerKind, Tolerance, Values, bad_spec};
 use crate::error::Problem;
-use crate::live::checks::{Check, Tolerance};
 use crate::live::data::{Element, npy};
 use crate::live::stopping::{MOST_SAMPLES, Rule};
 use anyhow::{Context, Result, bail, ensure};
