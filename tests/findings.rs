@@ -129,6 +129,32 @@ fn a_chain_of_elementwise_kernels_could_cost_as_little_as_its_longest() {
 }
 
 #[test]
+fn kernels_that_xla_has_fused_are_not_told_to_fuse() {
+    let mut trace = Trace::new();
+    for at in 0..8 {
+        trace.kernel(&format!("loop_add_fusion_{at}"), f64::from(at), f64::from(5 + 50 * at), 50.0);
+    }
+    assert_eq!(Sandbox::with(&trace).json("suggest")["findings"], json!([]));
+}
+
+/// As in JAX, whose host waits for a result without a call to CUDA. Each step pauses for 10.5 ms around its upload, and
+/// 3 ms in `apply`. The end of the first pause cannot hide the second, because the host still waits for each result.
+#[test]
+fn a_host_that_waits_for_a_result_does_not_run_ahead_in_a_forecast() {
+    let mut trace = Trace::new();
+    for step in 0..20 {
+        let start = f64::from(step) * 17_700.0;
+        trace.region("step", start, 17_700.0).region("apply", start + 10_110.0, 3000.0);
+        trace.copy("HtoD (Pinned -> Device)", 1 << 20, start + 9998.0, start + 10_000.0, 100.0);
+        trace.kernel("work", start + 13_098.0, start + 13_100.0, 4000.0);
+        trace.copy("DtoH (Device -> Pinned)", 4, start + 17_598.0, start + 17_600.0, 2.0);
+    }
+    let findings = &Sandbox::with(&trace).json("suggest")["findings"];
+    let forecast_ms = findings[0]["forecast_ns"].as_f64().unwrap() / 1e6;
+    assert!((10.0..11.0).contains(&forecast_ms), "{findings}");
+}
+
+#[test]
 fn only_communication_without_compute_beside_it_is_exposed() {
     let mut trace = Trace::new();
     trace.kernel("work", 0.0, 5.0, 100.0);

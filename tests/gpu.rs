@@ -222,7 +222,7 @@ fn nccl_s_ranges_close_and_a_data_loader_s_forked_workers_do_no_harm() {
 }
 
 #[test]
-#[ignore = "needs two GPUs, and NCCL 2.25 or later"]
+#[ignore = "needs a GPU, and NCCL 2.25 or later"]
 fn nccl_s_payloads_give_bytes_and_groups_and_the_slow_rank_is_named() {
     let sandbox = workloads(&[]);
     sandbox.ok("collect -- torchrun --standalone --nproc-per-node 2 collectives.py");

@@ -15,6 +15,8 @@ const ATTENTION: &str = "zoo.py attention --steps 5";
 struct Recording {
     summary: Value,
     kernels: Vec<Value>,
+    /// What `inspect` says of each kernel that takes `LEAST_KERNEL_NS` in all.
+    inspections: Vec<Value>,
     seconds: f64,
 }
 
@@ -24,7 +26,10 @@ impl Recording {
         let summary = sandbox.ok(&format!("collect {flags} --json -- {command}")).json();
         let seconds = started.elapsed().as_secs_f64();
         println!("collect {flags} -- {command}: {}", column(&summary["warnings"], "message"));
-        Self { summary, seconds, kernels: sandbox.json("kernels")["kernels"].as_array().unwrap().clone() }
+        let kernels = sandbox.json("kernels --limit 0")["kernels"].as_array().unwrap().clone();
+        let long = kernels.iter().filter(|kernel| number(&kernel["total_ns"]) >= LEAST_KERNEL_NS);
+        let inspect = |kernel: &Value| sandbox.json(&format!("inspect '{}'", word(&kernel["name"])));
+        Self { summary, seconds, inspections: long.map(inspect).collect(), kernels }
     }
 }
 
@@ -56,25 +61,31 @@ fn word(value: &Value) -> &str {
     value.as_str().unwrap_or("-")
 }
 
+/// ncu measures one launch. It is held against the sampled launches of that kernel that take as long, and against
+/// those that cost most if several inputs do.
 #[test]
 #[ignore = "needs a GPU"]
 fn sampled_dram_throughput_and_bounds_agree_with_ncu() {
-    let mut table = "| Program | Kernel | Mean | Samples | DRAM | ncu's | Bound | ncu's |\n|---|---|--:|---|--:|--:|---|---|".to_owned();
+    let mut table =
+        "| Program | Kernel | Time | DRAM | ncu's | Bound | ncu's |\n|---|---|--:|--:|--:|---|---|"
+            .to_owned();
     let mut misses = Vec::new();
     for Comparison { command, sampled, profiled, .. } in &*COMPARISONS {
-        let is_compared =
-            |kernel: &&Value| number(&kernel["mean_ns"]) >= LEAST_KERNEL_NS && !kernel["bound"].is_null();
-        let compared = Vec::from_iter(profiled.kernels.iter().filter(is_compared));
+        let is_compared = |kernel: &&Value| number(&kernel["counters"]["duration_ns"]) >= LEAST_KERNEL_NS;
+        let compared = Vec::from_iter(profiled.inspections.iter().filter(is_compared));
         assert!(!compared.is_empty(), "ncu profiled no long kernel of {command}");
         for theirs in compared {
-            let ours = sampled.kernels.iter().find(|own| own["name"] == theirs["name"]).unwrap();
-            let our_pct = number(&ours["dram_pct"]);
-            let their_pct = number(&theirs["dram_pct"]);
-            let name = word(&ours["short_name"]);
+            let kernel = sampled.inspections.iter().find(|own| own["name"] == theirs["name"]).unwrap();
+            let their_ns = number(&theirs["counters"]["duration_ns"]);
+            let takes_as_long = |row: &&Value| (number(&row["median_ns"]) / their_ns - 1.0).abs() < 0.1;
+            let ours =
+                kernel["shapes"].as_array().unwrap().iter().find(takes_as_long).unwrap_or(&Value::Null);
+            let our_pct = number(&ours["sampled"]["dram_pct"]);
+            let their_pct = number(&theirs["counters"]["dram_pct"]);
+            let name = word(&kernel["short_name"]);
             table += &format!(
-                "\n| `{command}` | `{name}` | {:.0} us | {} | {our_pct:.1}% | {their_pct:.1}% | {} | {} |",
-                number(&ours["mean_ns"]) / 1e3,
-                word(&ours["sampling"]),
+                "\n| `{command}` | `{name}` | {:.0} us | {our_pct:.1}% | {their_pct:.1}% | {} | {} |",
+                number(&ours["median_ns"]) / 1e3,
                 word(&ours["bound"]),
                 word(&theirs["bound"])
             );

@@ -18,7 +18,7 @@ fn with_ncu(machine: Machine) -> Machine {
     machine.sandbox.write("counters.csv", COUNTERS);
     machine.tool(
         "ncu",
-        "[ $1 = --help ] && echo $NEWER_FLAGS && exit\n[ $1 = --version ] && echo Version $NCU_VERSION && exit\ncp counters.csv \"$(after --export \"$@\").ncu-rep\"",
+        "[ $1 = --help ] && echo $NEWER_FLAGS && exit\n[ $1 = --version ] && exit\ncp counters.csv \"$(after --export \"$@\").ncu-rep\"",
     )
 }
 
@@ -62,14 +62,12 @@ fn ncu_leaves_machine_code_out_where_it_knows_how() {
 }
 
 #[test]
-fn launches_are_numbered_as_each_version_of_ncu_numbers_them() {
+fn launches_are_numbered_for_each_kernel_whatever_their_shapes() {
     let steps = "init ns=1 grid=7 [=4 kernel=_Z3hotPf ] ns=900000000 grid=9 [=3 kernel=_Z3hotPf ]";
-    for (version, number) in [("2025.2.1.0", 5), ("2025.3.1.0", 2)] {
-        let machine = with_ncu(Machine::new()).with("NCU_VERSION", version);
-        machine.collect("--with ncu", steps, 0);
-        let calls = machine.calls_of("ncu");
-        assert!(calls.contains(&format!(":^({number})$")), "{calls}");
-    }
+    let machine = with_ncu(Machine::new());
+    machine.collect("--with ncu", steps, 0);
+    let calls = machine.calls_of("ncu");
+    assert!(calls.contains(":^(5)$"), "{calls}");
 }
 
 #[test]

@@ -22,14 +22,7 @@ BINARY_SIZES = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 SIZES = {**BINARY_SIZES, "KB": 10**3, "MB": 10**6, "GB": 10**9}
 TIMES = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 # With any of these, a total is too low, and a pass would mean nothing.
-LOSSES = {
-    "dropped_records",
-    "invalid_timestamps",
-    "missing_records",
-    "missing_ends",
-    "unfinished_work",
-    "process_missing",
-}
+LOSSES = {"dropped_records", "invalid_timestamps", "missing_records", "unfinished_work", "process_missing"}
 # Without its tensors, all that PyTorch had reserved before the first recording would go uncounted.
 MEMORY_LOSSES = {*LOSSES, "no_tensors"}
 

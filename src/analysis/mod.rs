@@ -1,6 +1,7 @@
 //! Analyses of one derived layer. Queries are views of these, and a session keeps the results
 //! that `stats` and `diff` need, so that they answer without reading the events.
 
+pub mod alike;
 pub mod collectives;
 pub mod conditions;
 mod digest;

@@ -1,6 +1,7 @@
 //! Gives sampled counters to work. A sample is of the whole card, so it counts for some work only if nothing else
 //! ran in it. Its counts are then spread over the time that this work ran, and not over the card's idle time.
 
+use super::alike::Groups;
 use super::judged::Judged;
 use super::mask::Mask;
 use super::split::Union;
@@ -77,7 +78,7 @@ pub struct Measure {
 #[derive(Clone, Copy, Debug, Default)]
 struct UnitSum {
     pct_ns: f64,
-    ns: Ns,
+    ns: f64,
 }
 
 impl Measure {
@@ -87,7 +88,7 @@ impl Measure {
         for (sum, pct) in self.units.iter_mut().zip(slice.period.loads.to_array()) {
             if let Some(pct) = pct {
                 sum.pct_ns += pct * slice.period.duration() as f64;
-                sum.ns += busy_ns;
+                sum.ns += busy_ns as f64;
             }
         }
     }
@@ -100,9 +101,19 @@ impl Measure {
         }
     }
 
+    /// Gives its means the weight of so much time.
+    fn weighted(mut self, ns: Ns) -> Self {
+        let factor = ns as f64 / self.ns.max(1) as f64;
+        for sum in &mut self.units {
+            sum.pct_ns *= factor;
+            sum.ns *= factor;
+        }
+        self
+    }
+
     /// The mean loads while the work ran, if enough was measured. It ran for `sampled_ns` while samples were taken.
     pub fn loads(&self, sampled_ns: Ns) -> Option<Loads> {
-        let mean = |sum: UnitSum| (sum.ns > 0).then(|| (sum.pct_ns / sum.ns as f64).min(100.0));
+        let mean = |sum: UnitSum| (sum.ns > 0.0).then(|| (sum.pct_ns / sum.ns).min(100.0));
         let is_enough = self.ns >= LEAST_MEASURED_NS && self.ns as f64 >= LEAST_OWN_SHARE * sampled_ns as f64;
         is_enough.then(|| Loads::from_array(self.units.map(mean)))
     }
@@ -154,6 +165,14 @@ struct KernelSums {
 }
 
 impl KernelSums {
+    /// Windows catch some of a kernel's inputs more often than others. So each counts by the time that it takes.
+    fn absorb(&mut self, group: &Self, total_ns: Ns) {
+        self.share.absorb(&Share { own: group.share.own.weighted(total_ns), ..group.share });
+        self.inside_ns += group.inside_ns;
+        self.overlapped_ns += group.overlapped_ns;
+        self.device = self.device.or(group.device);
+    }
+
     fn counters(&self, layer: &Layer) -> Counters {
         let loads = self.share.loads();
         let sampling = match loads {
@@ -168,15 +187,12 @@ impl KernelSums {
     }
 }
 
-/// The sampled counters of each kernel's selected launches. The layer must have its events.
-pub fn by_kernel(layer: &Layer, mask: &Mask) -> Table<KernelId, Counters> {
-    let kernel_of =
-        |work: &Work| if mask.holds(layer, work) { layer.activity(work.variant).kernel() } else { None };
-    let mut all = layer.kernels.map(|_| KernelSums::default());
+fn sums_by_group(layer: &Layer, groups: &Groups) -> Vec<KernelSums> {
+    let mut all = Vec::from_iter(groups.list.iter().map(|_| KernelSums::default()));
     for_each(layer, |slice| {
         for work in slice.work() {
-            let Some(kernel) = kernel_of(work) else { continue };
-            let sums = &mut all[kernel];
+            let Some(group) = groups.place_of(work) else { continue };
+            let sums = &mut all[group];
             sums.share.note(slice, work);
             sums.device = Some(layer.device_of(work));
             let runs_beside = |other: &Work| {
@@ -186,17 +202,33 @@ pub fn by_kernel(layer: &Layer, mask: &Mask) -> Table<KernelId, Counters> {
                 sums.overlapped_ns += slice.inside_ns(work);
             }
         }
-        let mut kernels = slice.work().map(kernel_of);
-        if let Some(Some(kernel)) = kernels.next()
-            && kernels.all(|other| other == Some(kernel))
+        let kernel_of = |work| groups.place_of(work).map(|group| groups.list[group].kernel);
+        if let Some(chief) = slice.work().max_by_key(|work| slice.inside_ns(work))
+            && let Some(group) = groups.place_of(chief)
+            && slice.work().all(|work| kernel_of(work) == kernel_of(chief))
             && slice.busy_ns() >= slice.period.duration() / MOST_SCALING
         {
-            all[kernel].share.own.add(slice);
+            all[group].share.own.add(slice);
             if slice.work().any(|work| work.duration >= slice.period.duration()) {
-                all[kernel].inside_ns += slice.busy_ns();
+                all[group].inside_ns += slice.busy_ns();
             }
         }
     });
+    all
+}
+
+/// The sampled counters of each of the groups.
+pub fn by_group(layer: &Layer, groups: &Groups) -> Vec<Counters> {
+    sums_by_group(layer, groups).iter().map(|sums| sums.counters(layer)).collect()
+}
+
+/// The sampled counters of each kernel's selected launches. The layer must have its events.
+pub fn by_kernel(layer: &Layer, mask: &Mask) -> Table<KernelId, Counters> {
+    let groups = Groups::of(layer, mask, |_| true);
+    let mut all = layer.kernels.map(|_| KernelSums::default());
+    for (group, sums) in groups.list.iter().zip(sums_by_group(layer, &groups)) {
+        all[group.kernel].absorb(&sums, group.total_ns);
+    }
     all.map(|sums| sums.counters(layer))
 }
 

@@ -1,8 +1,10 @@
-//! Chooses what ncu profiles in its one run: a steady launch of each of the hottest kernels.
+//! Chooses what ncu profiles in its one run: a steady launch of each of the hottest kernels, on the inputs
+//! that cost it most.
 //!
 //! ncu takes one pattern of names and one of invocation numbers, and profiles every combination.
 //! So the fewest numbers are chosen that hit a good launch of each kernel.
 
+use crate::analysis::alike::Groups;
 use crate::analysis::mask::{Filter, Mask};
 use crate::model::*;
 use std::cmp::Reverse;
@@ -14,47 +16,34 @@ const LEAST_SHARE_PCT: f64 = 1.0;
 /// Early launches let ncu finish its work soon.
 const CANDIDATES: usize = 200;
 
-/// How ncu numbers a kernel's launches.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Counting {
-    ByKernel,
-    /// From 2025.3: apart for each grid, block and size of shared memory.
-    ByShape,
-}
-
 pub struct Hottest {
     /// Mangled names, where the timeline has them for all; else function names.
     pub names: Vec<String>,
     pub are_mangled: bool,
-    /// Counted from 1 for each kernel, and for each kernel and launch shape.
-    by_kernel: BTreeSet<u64>,
-    by_shape: BTreeSet<u64>,
+    /// Counted from 1 for each kernel, whatever its launch shapes.
+    invocations: BTreeSet<u64>,
     pub is_pytorch: bool,
 }
 
-/// A kernel, and the shape in which it spends most time.
+/// A kernel, and the place of the group of launches in which it spends most time.
 struct Heaviest {
     kernel: KernelId,
     kernel_ns: Ns,
-    shape: Shape,
+    group: usize,
 }
 
 /// Of the hottest kernels, hottest first.
-fn heaviest_shapes(layer: &Layer, mask: &Mask) -> Vec<Heaviest> {
-    let mut kernels: BTreeMap<KernelId, BTreeMap<Shape, Ns>> = BTreeMap::new();
-    for tally in mask.tallies(layer) {
-        let Activity::Kernel { kernel, shape } = *layer.activity(tally.variant) else { continue };
-        // Replaying a collective on one rank would hang the others.
-        if layer.kernels[kernel].class != Class::Comm {
-            *kernels.entry(kernel).or_default().entry(shape).or_default() += tally.total_ns;
+fn heaviest_groups(groups: &Groups) -> Vec<Heaviest> {
+    let mut kernels = BTreeMap::new();
+    for (at, alike) in groups.list.iter().enumerate() {
+        let own =
+            kernels.entry(alike.kernel).or_insert(Heaviest { kernel: alike.kernel, kernel_ns: 0, group: at });
+        own.kernel_ns += alike.total_ns;
+        if alike.total_ns > groups.list[own.group].total_ns {
+            own.group = at;
         }
     }
-    let mut heaviest = Vec::new();
-    for (kernel, shapes) in kernels {
-        if let Some((shape, _)) = shapes.iter().max_by_key(|(_, ns)| **ns) {
-            heaviest.push(Heaviest { kernel_ns: shapes.values().sum(), kernel, shape: *shape });
-        }
-    }
+    let mut heaviest = Vec::from_iter(kernels.into_values());
     let all_ns = heaviest.iter().map(|own| own.kernel_ns).sum();
     heaviest.retain(|own| crate::units::share(own.kernel_ns, all_ns) >= LEAST_SHARE_PCT);
     heaviest.sort_by_key(|own| Reverse((own.kernel_ns, own.kernel)));
@@ -69,18 +58,15 @@ fn most_shared(lists: &[Vec<u64>]) -> Option<u64> {
 }
 
 /// The fewest numbers among which each chosen kernel has a good launch.
-fn invocations(layer: &Layer, mask: &Mask, chosen: &[Heaviest], counting: Counting) -> BTreeSet<u64> {
-    let mut good: BTreeMap<(KernelId, Shape), Vec<u64>> =
-        chosen.iter().map(|own| ((own.kernel, own.shape), Vec::new())).collect();
-    let mut counts: BTreeMap<(Pid, KernelId, Option<Shape>), u64> = BTreeMap::new();
+fn invocations(layer: &Layer, groups: &Groups, chosen: &[Heaviest]) -> BTreeSet<u64> {
+    let mut good: BTreeMap<usize, Vec<u64>> = chosen.iter().map(|own| (own.group, Vec::new())).collect();
+    let mut counts: BTreeMap<(Pid, KernelId), u64> = BTreeMap::new();
     for work in &layer.events.work {
-        let Activity::Kernel { kernel, shape } = *layer.activity(work.variant) else { continue };
-        let counted_shape = (counting == Counting::ByShape).then_some(shape);
-        let number = counts.entry((layer.lanes[work.lane].pid, kernel, counted_shape)).or_default();
+        let Some(kernel) = layer.activity(work.variant).kernel() else { continue };
+        let number = counts.entry((layer.lanes[work.lane].pid, kernel)).or_default();
         *number += 1;
-        if let Some(numbers) = good.get_mut(&(kernel, shape))
+        if let Some(numbers) = groups.place_of(work).and_then(|group| good.get_mut(&group))
             && numbers.len() < CANDIDATES
-            && mask.holds(layer, work)
         {
             numbers.push(*number);
         }
@@ -107,7 +93,9 @@ fn function_name(kernel: &Kernel) -> String {
 impl Hottest {
     pub fn of(layer: &Layer) -> Self {
         let mask = Mask::new(layer, &Filter::default()).judged(layer);
-        let chosen = heaviest_shapes(layer, &mask);
+        // Replaying a collective on one rank would hang the others.
+        let groups = Groups::of(layer, &mask, |kernel| layer.kernels[kernel].class != Class::Comm);
+        let chosen = heaviest_groups(&groups);
         let kernels = || chosen.iter().map(|own| &layer.kernels[own.kernel]);
         // A name without parameters is its own symbol.
         let symbols: Option<Vec<String>> = kernels()
@@ -118,22 +106,20 @@ impl Hottest {
         Self {
             are_mangled: symbols.is_some(),
             names: symbols.unwrap_or_else(|| kernels().map(function_name).collect()),
-            by_kernel: invocations(layer, &mask, &chosen, Counting::ByKernel),
-            by_shape: invocations(layer, &mask, &chosen, Counting::ByShape),
+            invocations: invocations(layer, &groups, &chosen),
             is_pytorch: layer.is_pytorch(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_kernel.is_empty()
+        self.invocations.is_empty()
     }
 
     /// The value of ncu's `--kernel-id`.
-    pub fn kernel_id(&self, counting: Counting) -> String {
+    pub fn kernel_id(&self) -> String {
         // Any other character could be special to the pattern or to ncu's own syntax, and `.` matches it.
         let pattern = |name: &String| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', ".");
-        let invocations = if counting == Counting::ByShape { &self.by_shape } else { &self.by_kernel };
-        let numbers: Vec<String> = invocations.iter().map(u64::to_string).collect();
+        let numbers: Vec<String> = self.invocations.iter().map(u64::to_string).collect();
         format!(
             "::regex:^({})$:^({})$",
             self.names.iter().map(pattern).collect::<Vec<_>>().join("|"),

@@ -51,6 +51,8 @@ impl Recording<'_> {
                     spool::read(spools, &mut namer, &mut builder, &mut info, take.is_some(), progress)?;
                 match builder.finish(info, &what, hint) {
                     Ok(mut layer) => {
+                        // A window opens and closes in the middle of a launch. Real losses have warnings of their own.
+                        layer.info.warnings.retain(|warning| warning.code != Diagnostic::MissingEnds);
                         layer.info.warnings.extend(failure.map(|error| {
                             Warning::new(
                                 Diagnostic::DroppedRecords,

@@ -1,6 +1,6 @@
 //! A run under another profiler, whose result is then imported.
 
-use super::hottest::{Counting, Hottest};
+use super::hottest::Hottest;
 use super::job::{Exit, Job, Run};
 use super::plan::Profiler;
 use super::python::{self, Hook};
@@ -32,15 +32,6 @@ const NCU_FLAGS: [&str; 7] =
 
 fn words(tool: PathBuf, flags: &[&str]) -> Vec<OsString> {
     std::iter::once(tool.into()).chain(flags.iter().map(OsString::from)).collect()
-}
-
-/// One that does not tell its version is taken for a recent one.
-fn ncu_counting(ncu: &Path) -> Counting {
-    let version = output_of(ncu, &["--version"]).ok().and_then(|text| {
-        let mut numbers = text.split_once("Version ")?.1.split('.').map(str::parse::<u32>);
-        Some([numbers.next()?.ok()?, numbers.next()?.ok()?])
-    });
-    if version.is_some_and(|version| version < [2025, 3]) { Counting::ByKernel } else { Counting::ByShape }
 }
 
 /// Says why the program does not end, while PyTorch's profiler sorts and writes its events. That can take minutes.
@@ -81,10 +72,7 @@ fn ncu_words(job: &Job, hottest: Option<&Hottest>) -> Result<Vec<OsString>> {
         words.extend(["--import-sass", "no"].map(OsString::from));
     }
     let base = if hottest.are_mangled { "mangled" } else { "function" };
-    words.extend(
-        ["--kernel-name-base", base, "--kernel-id", &hottest.kernel_id(ncu_counting(&ncu))]
-            .map(OsString::from),
-    );
+    words.extend(["--kernel-name-base", base, "--kernel-id", &hottest.kernel_id()].map(OsString::from));
     words.extend([
         "--log-file".into(),
         job.folder.join("ncu.log").into(),

@@ -114,7 +114,8 @@ fn outweighed(kind: &Judged, outcome: &Outcome) -> Option<Warning> {
 
 fn other_clocks(sides: Both<&Side>, config: &Config) -> Option<Warning> {
     let clock = ReadClock::of(sides).filter(|clock| clock.differs(config))?;
-    Some(clock.warning("That may hide a change of its size, or add to one."))
+    let message = format!("The {}. That may hide a change of its size, or add to one.", clock.phrase());
+    Some(Warning::new(Diagnostic::OtherClocks, message))
 }
 
 fn other_method(sides: Both<&Side>) -> Option<Warning> {

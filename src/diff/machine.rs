@@ -60,10 +60,8 @@ impl ReadClock {
         config.has_moved(self.mhz)
     }
 
-    pub fn warning(&self, consequence: &str) -> Warning {
+    pub fn phrase(&self) -> String {
         let Both { base, new } = self.mhz;
-        let message =
-            format!("The {} clock was {base:.0} MHz before and {new:.0} MHz after. {consequence}", self.name);
-        Warning::new(Diagnostic::OtherClocks, message)
+        format!("{} clock was {base:.0} MHz before and {new:.0} MHz after", self.name)
     }
 }

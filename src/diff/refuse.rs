@@ -55,9 +55,11 @@ pub fn is_host_comparable(sides: Both<&Side>, warnings: &mut Vec<Warning>) -> bo
     false
 }
 
-/// By the driver's readings, and only without them by how the kernels moved.
+/// By the driver's readings, and only without them by how the kernels moved. A clock explains no change in the host,
+/// so it does not matter where that is the larger one.
 fn clock(sides: Both<&Side>, kinds: &[Judged], config: &Config) -> Option<Warning> {
-    let moved = || kinds.iter().filter(|kind| kind.gpu.net_ns != 0.0);
+    let host_ns = |kind: &Judged| kind.host.as_ref().map_or(0.0, |host| host.net_ns);
+    let moved = || kinds.iter().filter(|kind| kind.gpu.net_ns.abs() > host_ns(kind).abs());
     moved().next()?;
     let Some(clock) = ReadClock::of(sides) else {
         return other_clocks(&Vec::from_iter(kinds.iter().map(|kind| &kind.kernels)), config);
@@ -65,7 +67,9 @@ fn clock(sides: Both<&Side>, kinds: &[Judged], config: &Config) -> Option<Warnin
     let mut counting = moved().flat_map(|kind| &kind.gpu.causes).filter(|cause| cause.counts).peekable();
     let is_explained =
         counting.peek().is_some() && counting.all(|cause| clock.explains(cause.change.both(), config));
-    is_explained.then(|| clock.warning("That is enough to explain the change in the kernels' time."))
+    let message =
+        format!("the {}. That is enough to explain the change in the kernels' time.", clock.phrase());
+    is_explained.then(|| Warning::new(Diagnostic::OtherClocks, message))
 }
 
 fn other_sizes(outcome: &Outcome) -> Option<Warning> {

@@ -95,10 +95,9 @@ impl Counters {
     pub fn bound(&self) -> Option<Bound> {
         let compute = self.compute_throughput_pct?;
         let memory = self.memory_throughput_pct?;
-        // Where samples cover only some units, that none is busy shows only if most SMs have no work at all.
-        let knows_all = self.sampling.is_none()
-            || self.loads.is_complete()
-            || self.loads.sm_active_pct.is_some_and(|pct| pct < Self::BUSY_PCT);
+        // Samples cover only some units. That none is busy shows only where most SMs have no work at all.
+        let knows_all =
+            self.sampling.is_none() || self.loads.sm_active_pct.is_some_and(|pct| pct < Self::BUSY_PCT);
         Some(match compute - memory {
             _ if compute.max(memory) < Self::BUSY_PCT && !knows_all => return None,
             _ if compute.max(memory) < Self::BUSY_PCT => Bound::Latency,

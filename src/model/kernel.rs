@@ -32,9 +32,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Whether torch.compile made it.
+    /// Whether torch.compile or XLA made it. XLA's names are like `loop_add_fusion_15`.
     pub fn is_generated(&self) -> bool {
-        self.name.starts_with("triton_")
+        let stem = self.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_' || c == '.');
+        self.name.starts_with("triton_") || stem.ends_with("_fusion") || stem == "fusion"
     }
 
     /// Whether it comes from a well-known library or a compiler, so that its code and its grid are not the user's.

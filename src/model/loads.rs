@@ -13,17 +13,14 @@ pub struct Loads {
     pub issue_pct: Option<f64>,
     pub tensor_pct: Option<f64>,
     pub fp64_pct: Option<f64>,
-    /// The busiest of an SM's pipelines, whichever that is.
-    pub pipeline_pct: Option<f64>,
-    /// The L1 cache and shared memory.
+    /// The data path of the L1 cache and shared memory.
     pub l1_pct: Option<f64>,
-    pub l2_pct: Option<f64>,
     /// SMs that hold a warp.
     pub sm_active_pct: Option<f64>,
 }
 
 impl Loads {
-    pub const COUNT: usize = 8;
+    pub const COUNT: usize = 6;
     /// Refresh and a display keep memory a little busy.
     const RESTING_DRAM_PCT: f64 = 1.0;
 
@@ -33,21 +30,12 @@ impl Loads {
     }
 
     pub fn to_array(self) -> [Option<f64>; Self::COUNT] {
-        [
-            self.dram_pct,
-            self.issue_pct,
-            self.tensor_pct,
-            self.fp64_pct,
-            self.pipeline_pct,
-            self.l1_pct,
-            self.l2_pct,
-            self.sm_active_pct,
-        ]
+        [self.dram_pct, self.issue_pct, self.tensor_pct, self.fp64_pct, self.l1_pct, self.sm_active_pct]
     }
 
     pub fn from_array(all: [Option<f64>; Self::COUNT]) -> Self {
-        let [dram_pct, issue_pct, tensor_pct, fp64_pct, pipeline_pct, l1_pct, l2_pct, sm_active_pct] = all;
-        Self { dram_pct, issue_pct, tensor_pct, fp64_pct, pipeline_pct, l1_pct, l2_pct, sm_active_pct }
+        let [dram_pct, issue_pct, tensor_pct, fp64_pct, l1_pct, sm_active_pct] = all;
+        Self { dram_pct, issue_pct, tensor_pct, fp64_pct, l1_pct, sm_active_pct }
     }
 
     pub fn map(self, each: impl Fn(f64) -> f64) -> Self {
@@ -60,20 +48,12 @@ impl Loads {
 
     /// The busiest of the units that compute.
     pub fn compute_pct(&self) -> Option<f64> {
-        [self.issue_pct, self.tensor_pct, self.fp64_pct, self.pipeline_pct]
-            .into_iter()
-            .flatten()
-            .reduce(f64::max)
+        [self.issue_pct, self.tensor_pct, self.fp64_pct].into_iter().flatten().reduce(f64::max)
     }
 
     /// The busiest of the units that move data, if the chief one is known.
     pub fn memory_pct(&self) -> Option<f64> {
-        Some([self.l1_pct, self.l2_pct].into_iter().flatten().fold(self.dram_pct?, f64::max))
-    }
-
-    /// Whether no unit that could bound a kernel is left out.
-    pub fn is_complete(&self) -> bool {
-        self.pipeline_pct.is_some() && self.l2_pct.is_some()
+        Some(self.dram_pct?.max(self.l1_pct.unwrap_or(0.0)))
     }
 }
 

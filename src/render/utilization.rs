@@ -19,7 +19,8 @@ impl Utilization {
             } else {
                 format!("{precision} peak of {}", flop_rate(peak))
             };
-            words += &format!(", at {} of the card's {peak} (MFU)", percent(mfu_pct));
+            let share = if mfu_pct < 0.1 { "under 0.1%".to_owned() } else { percent(mfu_pct) };
+            words += &format!(", at {share} of the card's {peak} (MFU)");
         }
         words += &format!(
             ". The products that are counted take {} of the GPU time",

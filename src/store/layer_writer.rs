@@ -167,21 +167,9 @@ impl<'a> LayerWriter<'a> {
         })?;
         self.table("counter_sample", &layer.events.counter_samples, |CounterSample { device, period }| {
             let hundredths = |pct: f64| int((100.0 * pct).round() as i64);
-            let [dram, issue, tensor, fp64, pipeline, l1, l2, sms] =
+            let [dram, issue, tensor, fp64, l1, sms] =
                 period.loads.to_array().map(|pct| maybe(pct, hundredths));
-            [
-                int(period.start),
-                int(period.duration()),
-                id(*device),
-                dram,
-                issue,
-                tensor,
-                fp64,
-                pipeline,
-                l1,
-                l2,
-                sms,
-            ]
+            [int(period.start), int(period.duration()), id(*device), dram, issue, tensor, fp64, l1, sms]
         })?;
         self.table("metric_name", layer.metric_names.rows(), |name| {
             [text(&name.section), text(&name.name), text(&name.unit)]

@@ -35,4 +35,4 @@ CREATE TABLE profiled (id INTEGER PRIMARY KEY, variant, device, invocations, rul
 CREATE TABLE metric_name (id INTEGER PRIMARY KEY, section, name, unit);
 CREATE TABLE metric (id INTEGER PRIMARY KEY, profiled, name, value, text);
 -- Loads are in hundredths of a percent.
-CREATE TABLE counter_sample (id INTEGER PRIMARY KEY, start, duration, device, dram, issue, tensor, fp64, pipeline, l1, l2, sm_active);
+CREATE TABLE counter_sample (id INTEGER PRIMARY KEY, start, duration, device, dram, issue, tensor, fp64, l1, sm_active);

@@ -184,8 +184,7 @@ CREATE VIEW counter_samples AS SELECT
     (SELECT json_extract(d.json, '$[' || (s.device - 1) || '].index')
      FROM part d WHERE d.layer = (s.id >> 32) + 1 AND d.name = 'devices') AS device,
     s.dram / 1e2 AS dram_pct, s.issue / 1e2 AS issue_pct, s.tensor / 1e2 AS tensor_pct, s.fp64 / 1e2 AS fp64_pct,
-    s.pipeline / 1e2 AS pipeline_pct, s.l1 / 1e2 AS l1_pct, s.l2 / 1e2 AS l2_pct,
-    s.sm_active / 1e2 AS sm_active_pct, (s.id >> 32) + 1 AS layer_id
+    s.l1 / 1e2 AS l1_pct, s.sm_active / 1e2 AS sm_active_pct, (s.id >> 32) + 1 AS layer_id
 FROM counter_sample s;
 
 -- A tree of what was open at a call. A row is one level: a region, a frame, a module or an operator. The root has no name.

@@ -105,8 +105,26 @@ fn a_kernel_has_its_own_samples_or_is_pooled_or_marked() {
     ];
     for (name, expected) in expected {
         let kernel = row(kernels, "name", name);
-        assert_eq!(json!([kernel["sampling"], kernel["bound"], kernel["dram_pct"]]), expected, "{name}");
+        let dram_pct = kernel["dram_pct"].as_f64().map(f64::round);
+        assert_eq!(json!([kernel["sampling"], kernel["bound"], dram_pct]), expected, "{name}");
     }
+}
+
+#[test]
+fn a_kernel_s_shapes_have_figures_of_their_own_and_count_by_their_time() {
+    // `gemm` becomes another shape of `copy`, and has four more launches after the last sample.
+    let (sandbox, _) = imported(
+        "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD gridX DEFAULT 1;
+         ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD gridY DEFAULT 1;
+         ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD gridZ DEFAULT 1;
+         UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET demangledName = 0, gridX = 2 WHERE demangledName = 2;
+         INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL
+         SELECT column1, column1 + 2000000, 0, 7, 0, 2, 1, 1 FROM (VALUES (30000000), (32000000), (34000000), (36000000))",
+    );
+    let inspection = sandbox.json("inspect copy");
+    assert_near(&inspection["shapes"][0]["sampled"]["dram_pct"], 20.0);
+    assert_near(&inspection["shapes"][1]["sampled"]["dram_pct"], 90.0);
+    assert_near(&inspection["counters"]["dram_pct"], (5.0 * 20.0 + 90.0) / 6.0);
 }
 
 #[test]

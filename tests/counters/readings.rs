@@ -136,3 +136,20 @@ fn check_says_what_is_wrong_with_nvml() {
     assert_eq!(code(machine()), "nvml_missing");
     assert_eq!(code(watched().with("STAND_IN_FAULT", "nvml-fails")), "nvml_broken");
 }
+
+#[test]
+fn a_new_stall_is_a_regression_whatever_the_clock_did_to_the_kernels() {
+    let machine = watched();
+    let sides = [("base", 10_000_000, "", "1890"), ("stalls", 9_550_000, "sleep=100", "1980")];
+    for (name, ns, stall, mhz) in sides {
+        let steps = format!(
+            "init ns={ns} [=20 push=step kernel=a {stall} kernel=b kernel=c kernel=d pop ] sleep=1000"
+        );
+        machine.sandbox.write("ledger", "");
+        let mut command = machine.command(&format!("collect --save {name} -- program {steps}"));
+        crate::common::Run::from(command.env("STAND_IN_MHZ", mhz).output().unwrap()).exits(0);
+    }
+    let diff = machine.sandbox.run("diff base stalls --json").exits(1).json();
+    assert_eq!(diff["causes"][0]["kind"], "idle");
+    row(&diff["warnings"], "code", "other_clocks");
+}

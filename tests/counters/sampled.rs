@@ -52,6 +52,13 @@ fn without_the_flag_the_counters_are_left_alone() {
 }
 
 #[test]
+fn a_short_program_is_sampled_whole_however_slow_the_sampler() {
+    let machine = with_fault("slow");
+    machine.collect("--counters", "init ns=15000000 kernel=copy kernel=gemm kernel=fma sleep=70", 0);
+    assert_kernels_have_their_loads(&machine);
+}
+
+#[test]
 fn a_sampler_that_cannot_keep_up_still_sees_late_kernels() {
     let machine = with_fault("slow");
     let steps = "init ns=10000000 [=80 kernel=fma sleep=10 ] [=400 kernel=copy sleep=10 ]";

@@ -16,7 +16,7 @@ typedef struct { uint64_t count; Sample samples[]; } Image;
 
 static Entry entries[MOST_ENTRIES];
 static uint64_t passes, interval, next, stopped;
-static int is_initialized, is_running;
+static int is_initialized, is_running, decodings;
 
 int cuptiGetTimestamp(uint64_t *time);
 
@@ -59,7 +59,7 @@ CALL(cuptiProfilerHostGetNumOfPasses, 40) { word[4] = *(uint8_t *)word[3]; retur
 CALL(cuptiPmSamplingEnable, 32) { word[3] = 1; return has_fault("busy") ? BUSY : 0; }
 CALL(cuptiPmSamplingDisable, 24) { return 0; }
 CALL(cuptiPmSamplingSetConfig, 64) { interval = word[6]; return *(uint8_t *)word[4] == 1 && (uint32_t)word[7] == 1 ? 0 : INVALID; }
-CALL(cuptiPmSamplingGetCounterDataSize, 56) { word[6] = sizeof(Image) + (uint32_t)word[5] * sizeof(Sample); return 0; }
+CALL(cuptiPmSamplingGetCounterDataSize, 56) { word[6] = sizeof(Image) + (uint32_t)word[5] * sizeof(Sample); return is_running ? WRONG_ORDER : 0; }
 CALL(cuptiPmSamplingCounterDataImageInitialize, 40) { ((Image *)word[4])->count = 0; return 0; }
 CALL(cuptiPmSamplingStart, 24) { return is_running++ ? WRONG_ORDER : cuptiGetTimestamp(&next); }
 CALL(cuptiPmSamplingStop, 24) { return --is_running ? WRONG_ORDER : cuptiGetTimestamp(&stopped); }
@@ -80,13 +80,15 @@ static Sample take_sample(size_t count) {
 CALL(cuptiPmSamplingDecodeData, 45) {
     Image *image = (Image *)word[3];
     uint64_t room = (word[4] - sizeof(Image)) / sizeof(Sample), until = stopped;
-    if (has_fault("breaks") && !is_running && next + interval > stopped) return UNKNOWN;
+    if (has_fault("breaks") && decodings++) return UNKNOWN;
     int ledger = open_ledger();
     if (is_running) cuptiGetTimestamp(&until);
     size_t count = ledger < 0 ? 0 : read(ledger, entries, sizeof entries) / sizeof(Entry);
     close(ledger);
     while (image->count < room && next + interval <= until) image->samples[image->count++] = take_sample(count);
-    ((uint32_t *)word)[10] = next + interval <= until || (has_fault("breaks") && !is_running) ? 1 : 2;
+    ((uint32_t *)word)[10] = next + interval <= until ? 1 : 0;
+    /* As on an H200, what does not fit into the image is lost. */
+    if (next < until) next += (until - next) / interval * interval;
     ((uint8_t *)word)[44] = has_fault("overflow");
     return 0;
 }

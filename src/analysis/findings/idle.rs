@@ -128,17 +128,19 @@ fn alloc_churn(case: &Case, gaps: &Gaps, own: &Activities) -> Option<Proposal> {
 }
 
 /// What to do about a host that launches nothing, by where it is.
-fn stall_fix(case: &Case, gaps: &Gaps, sum: &Sum) -> Option<&'static str> {
+fn stall_fix(case: &Case, gaps: &Gaps, sum: &Sum, is_input: bool) -> Option<&'static str> {
     let layer = case.layer;
     let is_under = |text| sum.place.is_under(layer, text);
-    let has_line = sum.place.address(layer).line.is_some();
+    let is_blocked = sum.place.address(layer).line.is_some() && 2 * gaps.blocked_ns > sum.ns;
     let is_compiled = |label: &LabelId| COMPILED.iter().any(|text| layer.labels[*label].name.contains(text));
     let is_in_compiler = |context| layer.derived.contexts.path(context).iter().any(is_compiled);
     Some(if is_under("torch/utils/data/_utils/fetch.py") || is_under("_SingleProcessDataLoaderIter") {
         "The DataLoader prepares each batch in the training process. Give it num_workers, and pin_memory=True."
     } else if is_under("torch/utils/data/") || is_under("_MultiProcessingDataLoaderIter") {
         "The DataLoader's workers do not keep up. Give it more num_workers, or prepare the data ahead of time."
-    } else if has_line && 2 * gaps.blocked_ns > sum.ns {
+    } else if is_blocked && is_input {
+        "The host waits on this line until an input is uploaded. Keep the data on the GPU, or fetch and upload the next batch while this one runs."
+    } else if is_blocked {
         "The host sleeps or waits on this line. Start what it waits for earlier, or wait on another thread."
     } else if is_under("torch/optim/") || is_under("Optimizer.step#") {
         "This is the optimizer's own Python, which goes over every parameter. Replay its step as a CUDA graph (capturable=True), or give each step more work."
@@ -185,7 +187,7 @@ fn idle_gap(case: &Case, gaps: Gaps, own: &Activities, all_work: u64) -> Option<
             format!("{} with nothing launched; the longest lasts {longest}.", case.count(count, "pause"))
         }
     };
-    let fix = if let Some(fix) = stall_fix(case, &gaps, &sum) {
+    let fix = if let Some(fix) = stall_fix(case, &gaps, &sum, is_input) {
         fix
     } else if is_input && layer.is_pytorch() {
         "The pauses end with an upload. Prepare that data ahead of time or in parallel (in a DataLoader, more num_workers)."

@@ -40,8 +40,15 @@ impl<'a> Sum<'a> {
         if gap.cause == Cause::Dependency && gap.duration() >= LONG_NS {
             self.edit.make_prompt(gap.after_at, gap.duration());
         } else if gap.duration() >= LONG_NS {
-            // The host began before the GPU ran dry.
-            let start = gap.before.map_or(gap.start, |before| before.call_end().min(gap.start));
+            // The host began before the GPU ran dry, unless it waited for the result that it now reads.
+            let is_read = matches!(
+                layer.activity(gap.after.variant),
+                Activity::Copy { kind: CopyKind::DeviceToHost, .. }
+            );
+            let start = match gap.before {
+                Some(before) if !is_read => before.call_end().min(gap.start),
+                _ => gap.start,
+            };
             self.edit.cut(layer.lanes[gap.after.lane].pid, start, gap.after.call_end());
         }
     }

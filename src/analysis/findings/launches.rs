@@ -142,8 +142,10 @@ impl<'a> Starved<'a> {
             "Most of it runs in CUDA graphs already, and the host's time between them remains. Put more into each graph, or give each more work."
         } else if self.changes_shapes {
             "Its shapes keep changing, and a CUDA graph holds only one. Fix them (padding, a static cache), and then replay it as a graph."
-        } else if self.is_compiled {
+        } else if self.is_compiled && layer.is_pytorch() {
             "It is compiled already. Replay it as a CUDA graph too (mode=\"reduce-overhead\"), or give each launch more work."
+        } else if self.is_compiled {
+            "It is compiled already. Compile more of the step in one piece, or give each launch more work."
         } else if layer.is_pytorch() {
             "Replay it as a CUDA graph (torch.compile(mode=\"reduce-overhead\")), fuse kernels, or give each more work."
         } else {

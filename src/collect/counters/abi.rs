@@ -103,7 +103,6 @@ pub const DISABLED: u32 = 2;
 pub const BY_CYCLES: u32 = 0;
 pub const BY_TIME: u32 = 1;
 pub const KEEP_LATEST: u32 = 1;
-pub const IMAGE_IS_FULL: u32 = 1;
 
 pub mod status {
     pub const INVALID_OPERATION: u32 = 7;

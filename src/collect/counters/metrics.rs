@@ -9,9 +9,7 @@ enum Unit {
     Issue,
     Tensor,
     Fp64,
-    Pipeline,
     L1,
-    L2,
     SmActive,
 }
 
@@ -28,16 +26,12 @@ const OF_SMS: [Metric; 3] = [
 /// A chip that shares the host's memory lacks them.
 const OF_DRAM: [Metric; 2] =
     [Metric(Unit::Dram, "dram__read_throughput"), Metric(Unit::Dram, "dram__write_throughput")];
-/// Chips have these under different names, or not at all. For each unit, the best comes first.
-const FURTHER: [Metric; 8] = [
-    Metric(Unit::L1, "SM_A.TriageCompute.l1tex__throughput"),
+/// Chips have these under different names, or not at all. Each is one counter: with the figures that are made of
+/// many, such as `sm__throughput`, a sample takes 97 KB and 200 us to read.
+const FURTHER: [Metric; 3] = [
     Metric(Unit::L1, "l1tex__data_pipe_lsu_wavefronts"),
-    Metric(Unit::L2, "LTS.TriageCompute.lts__throughput"),
-    Metric(Unit::L2, "LTS.TriageSCG.lts__throughput"),
-    Metric(Unit::L2, "lts__t_sectors"),
     Metric(Unit::Fp64, "TPC.TriageCompute.sm__pipe_fp64_cycles_active_realtime"),
     Metric(Unit::Fp64, "sm__pipe_fp64_cycles_active"),
-    Metric(Unit::Pipeline, "TriageCompute.sm__throughput"),
 ];
 
 pub struct Metrics(Vec<Metric>);
@@ -75,9 +69,7 @@ impl Metrics {
             issue_pct: of(Unit::Issue),
             tensor_pct: of(Unit::Tensor),
             fp64_pct: of(Unit::Fp64),
-            pipeline_pct: of(Unit::Pipeline),
             l1_pct: of(Unit::L1),
-            l2_pct: of(Unit::L2),
             sm_active_pct: of(Unit::SmActive),
         })
     }

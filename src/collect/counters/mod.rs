@@ -28,7 +28,7 @@ use std::time::Duration;
 use worker::Harvest;
 
 const PERIOD: Duration = Duration::from_millis(10);
-/// For a worker to read what the card's buffer still holds, which takes a few seconds.
+/// For a worker to read its last window, which can take a second or two.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 struct Sampling {

@@ -1,6 +1,9 @@
 //! CUPTI's PM sampling of one card. The card writes its counters to a buffer in the host's memory, and `decode` reads them.
 //!
-//! It lasts as long as its process. CUPTI keeps the pointers that it is given, so nothing here is freed.
+//! A decoding empties that buffer, and drops the samples for which its image has no room. So what is sampled is
+//! a **window**: the time after the last decoding, or the start, for which the image has room.
+//!
+//! It lasts as long as its process. CUPTI keeps the pointers that it is given, so only the image is ever freed.
 #![allow(unsafe_code)]
 
 use super::abi::{self, Handle, Parameters, status};
@@ -17,16 +20,10 @@ const INTERVAL_NS: u64 = 20_000;
 const INTERVAL_CYCLES: u64 = 1 << 15;
 const FIRST_SAMPLED: (u32, u32) = (8, 0);
 const FIRST_BY_TIME: (u32, u32) = (8, 6);
-const BUFFER_BYTES: usize = 512 << 20;
-/// An allowance for a sample in the buffer. If it is too little, the buffer overflows and those samples are left out.
-const SAMPLE_BYTES: usize = 16 << 10;
-/// One decoding has room for this many, at about 21 KB each.
-const IMAGE_SAMPLES: u32 = 512;
+/// A sample takes up to 17.5 KB of it on an H200, so it holds 0.3 s. After that the card overwrites it.
+const BUFFER_BYTES: usize = 256 << 20;
 /// No more than `ingest::add_samples` can make up for.
 const CLOCK_TOLERANCE_NS: Ns = 1_000_000;
-
-/// How long the card can sample before its buffer is full.
-pub const BUFFER_TIME: Duration = Duration::from_nanos((BUFFER_BYTES / SAMPLE_BYTES) as u64 * INTERVAL_NS);
 
 #[derive(Clone, Copy)]
 struct Cupti(&'static libloading::Library);
@@ -179,29 +176,13 @@ pub struct Sampler {
     metrics: Metrics,
     program: Program,
     sampler: Handle,
-    image: &'static mut [u8],
+    image: Vec<u8>,
     /// When it was last started, in Unix time.
     started: Ns,
 }
 
-/// What to evaluate of the samples that are taken out of the buffer.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Wanted {
-    All,
-    Nothing,
-}
-
-/// What one decoding gave, in Unix time.
-pub struct Batch {
-    pub periods: Vec<Period>,
-    /// About how long its samples lasted, evaluated or not.
-    pub length: Duration,
-    /// Whether the card's buffer holds more.
-    pub has_more: bool,
-}
-
 impl Sampler {
-    /// Takes the card's counters. CUDA must have been started.
+    /// Takes the card's counters. CUDA must have been started. It needs a window before it can be started.
     pub fn open(loaded: &Loaded, card: &Seen) -> Result<Self, Refusal> {
         let cupti = Cupti::open(loaded)?;
         if card.name.contains(" MIG ") {
@@ -236,27 +217,26 @@ impl Sampler {
                 ..Default::default()
             };
             cupti.call_sized(config, size)?;
-            let question = abi::DataSize {
-                sampler,
-                names: program.names.as_ptr(),
-                count: program.names.len(),
-                most_samples: IMAGE_SAMPLES,
-                ..Default::default()
-            };
-            let mut opened = Self {
-                cupti,
-                sampler,
-                image: lasting(cupti.call(question)?.bytes),
-                metrics,
-                program,
-                started: 0,
-            };
-            opened.clear()?;
-            Ok(opened)
+            Ok(Self { cupti, sampler, image: Vec::new(), metrics, program, started: 0 })
         }
     }
 
-    fn clear(&mut self) -> Result<(), Refusal> {
+    /// Makes an empty image with room for so long. The sampling must be stopped.
+    pub fn set_window(&mut self, window: Duration) -> Result<(), Refusal> {
+        let question = abi::DataSize {
+            sampler: self.sampler,
+            names: self.program.names.as_ptr(),
+            count: self.program.names.len(),
+            most_samples: (window.as_nanos() / u128::from(INTERVAL_NS)) as u32,
+            ..Default::default()
+        };
+        // SAFETY: the names last.
+        self.image = vec![0; unsafe { self.cupti.call(question) }?.bytes];
+        self.clear()
+    }
+
+    /// Makes room for the next window.
+    pub fn clear(&mut self) -> Result<(), Refusal> {
         let bytes = self.image.len();
         let image = self.image.as_mut_ptr();
         // SAFETY: the image has that size.
@@ -330,8 +310,8 @@ impl Sampler {
         }
     }
 
-    /// Takes the oldest samples out of the card's buffer.
-    pub fn decode(&mut self, wanted: Wanted) -> Result<Batch, Refusal> {
+    /// The samples of a window, in Unix time. The image must be empty.
+    pub fn decode(&mut self) -> Result<Vec<Period>, Refusal> {
         let bytes = self.image.len();
         let image = self.image.as_mut_ptr();
         // SAFETY: the image has that size, and was cleared.
@@ -341,16 +321,10 @@ impl Sampler {
             (decoded, self.cupti.call(abi::DataInfo { image, bytes, ..Default::default() })?)
         };
         // Where the card has overwritten what was not read yet, samples may be made of the parts of several.
-        let count = if decoded.has_overflowed == 0 && wanted == Wanted::All { info.completed } else { 0 };
+        let count = if decoded.has_overflowed == 0 { info.completed } else { 0 };
         let periods: Vec<Period> =
             (0..count).filter_map(|index| self.period(index).transpose()).collect::<Result<_, _>>()?;
         self.check_clock(&periods)?;
-        self.clear()?;
-        let length = Duration::from_nanos(info.completed as u64 * INTERVAL_NS);
-        Ok(Batch {
-            periods,
-            length,
-            has_more: decoded.stop_reason == abi::IMAGE_IS_FULL && info.completed > 0,
-        })
+        Ok(periods)
     }
 }

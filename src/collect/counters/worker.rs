@@ -1,10 +1,10 @@
 //! The sidecar that samples one card, whenever the recorder says that the program launches work on it.
 //!
-//! Evaluating a sample can take longer than the sample lasts. So it skips samples when it falls behind. If that does
-//! not help, it stops the sampling before the card's buffer is full, and starts it again when that has been read.
+//! Reading a sample takes several times as long as the sample lasts, so only windows of the run are sampled. The
+//! first is long, and holds all of a short program. The others are short, and so spread over all steps.
 
 use super::refusal::Refusal;
-use super::sampler::{BUFFER_TIME, Batch, Sampler, Wanted};
+use super::sampler::Sampler;
 use crate::collect::format::bell;
 use crate::collect::sidecar::Duty;
 use crate::ingest::Stretches;
@@ -20,9 +20,11 @@ use std::time::{Duration, Instant};
 pub const TRIAL: &str = "trial";
 
 const LISTENING_PERIOD: Duration = Duration::from_millis(1);
-const DECODING_PERIOD: Duration = Duration::from_millis(10);
-/// The card has come to rest when it has been idle, and the bell silent, for so long.
-const REST: Duration = Duration::from_nanos(2 * bell::PERIOD_NS);
+/// It takes about 350 MB until it has been read.
+const FIRST_WINDOW: Duration = Duration::from_millis(200);
+const WINDOW: Duration = Duration::from_millis(10);
+/// The card has come to rest when its windows have been idle, and the bell silent, for so long.
+const REST: Duration = Duration::from_nanos(6 * bell::PERIOD_NS);
 /// These hold once more has been sampled than is kept.
 const LONGEST_BURST: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
@@ -40,26 +42,7 @@ struct Worker<'a> {
     /// The bell's size when it was last heard.
     rings: u64,
     duty: &'a Duty,
-    /// How far the reading may fall behind the card.
-    most_lag: Duration,
     stretches: Stretches,
-}
-
-/// One time of sampling. The durations count from its start.
-struct Burst {
-    started: Instant,
-    read: Duration,
-    last_active: Duration,
-}
-
-impl Burst {
-    fn lag(&self) -> Duration {
-        self.started.elapsed().saturating_sub(self.read)
-    }
-
-    fn is_at_rest(&self) -> bool {
-        self.read > self.last_active + REST
-    }
 }
 
 impl Worker<'_> {
@@ -68,46 +51,51 @@ impl Worker<'_> {
         std::mem::replace(&mut self.rings, rings) != rings
     }
 
-    /// Returns whether more is waiting.
-    fn read(&mut self, burst: &mut Burst, wanted: Wanted) -> Result<bool, Refusal> {
-        let asked = burst.started.elapsed();
-        let Batch { periods, length, has_more } = self.sampler.decode(wanted)?;
-        burst.read = if has_more { burst.read + length } else { asked };
-        if periods.iter().any(|period| !period.loads.is_idle()) {
-            burst.last_active = burst.last_active.max(burst.read);
-        }
+    /// Returns whether the card did anything in the window.
+    fn read(&mut self) -> Result<bool, Refusal> {
+        let periods = self.sampler.decode()?;
+        let was_busy = periods.iter().any(|period| !period.loads.is_idle());
         periods.into_iter().for_each(|period| self.stretches.add(period));
-        Ok(has_more)
+        Ok(was_busy)
     }
 
-    fn burst(&mut self) -> Result<(), Refusal> {
+    fn first_window(&mut self) -> Result<(), Refusal> {
+        self.sampler.set_window(FIRST_WINDOW)?;
         self.sampler.start()?;
-        let mut burst = Burst { started: Instant::now(), read: Duration::ZERO, last_active: Duration::ZERO };
         // If this fails, the program's first launch only waits longer.
         drop(File::create(self.bell.with_extension(bell::ANSWERED)));
-        let mut has_more = false;
-        while self.duty.lasts(if has_more { Duration::ZERO } else { DECODING_PERIOD }) {
-            let is_behind = burst.lag() > self.most_lag * 2 / 3;
-            has_more = self.read(&mut burst, if is_behind { Wanted::Nothing } else { Wanted::All })?;
-            if self.has_rung() {
-                burst.last_active = burst.started.elapsed();
+        self.duty.lasts(FIRST_WINDOW);
+        self.sampler.stop()?;
+        self.read().map(drop)
+    }
+
+    /// One window after another, until the card comes to rest.
+    fn burst(&mut self) -> Result<(), Refusal> {
+        self.sampler.start()?;
+        let started = Instant::now();
+        let mut window_opened = started;
+        let mut last_active = started;
+        loop {
+            let goes_on = self.duty.lasts(WINDOW.saturating_sub(window_opened.elapsed()));
+            window_opened = Instant::now();
+            let was_busy = self.read()?;
+            self.sampler.clear()?;
+            if self.has_rung() || was_busy {
+                last_active = Instant::now();
             }
-            if burst.lag() > self.most_lag {
-                // A long backlog is a long blind time, in which all steady steps could pass.
-                self.most_lag = BUFFER_TIME / 5;
-                break;
-            }
-            if burst.is_at_rest() || (self.stretches.surplus() > 0.0 && burst.read > LONGEST_BURST) {
+            let has_enough = self.stretches.surplus() > 0.0 && started.elapsed() > LONGEST_BURST;
+            if !goes_on || has_enough || last_active.elapsed() > REST {
                 break;
             }
         }
         self.sampler.stop()?;
-        let wanted = if burst.is_at_rest() { Wanted::Nothing } else { Wanted::All };
-        while self.read(&mut burst, wanted)? {}
-        Ok(())
+        self.read()?;
+        self.sampler.clear()
     }
 
     fn run(&mut self) -> Result<(), Refusal> {
+        self.first_window()?;
+        self.sampler.set_window(WINDOW)?;
         loop {
             let started = Instant::now();
             if self.has_rung() {
@@ -138,9 +126,7 @@ pub fn serve(bell: &Path) -> Result<()> {
         Ok(sampler) => sampler,
         Err(refusal) => return duty.report(&Harvest { stretches: Vec::new(), refusal: Some(refusal) }),
     };
-    let most_lag = BUFFER_TIME * 3 / 4;
-    let mut worker =
-        Worker { sampler, bell, rings: 0, duty: &duty, most_lag, stretches: Stretches::default() };
+    let mut worker = Worker { sampler, bell, rings: 0, duty: &duty, stretches: Stretches::default() };
     let refusal = worker.run().err();
     let reported = duty.report(&Harvest { stretches: worker.stretches.finish(), refusal });
     worker.sampler.close();

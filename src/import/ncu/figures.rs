@@ -220,9 +220,7 @@ impl<'a> Figures<'a> {
             issue_pct: of_peak("sm__inst_executed"),
             tensor_pct: of_peak("sm__pipe_tensor_cycles_active"),
             fp64_pct: of_peak("sm__pipe_fp64_cycles_active"),
-            pipeline_pct: of_peak("sm__throughput"),
-            l1_pct: of_peak("l1tex__throughput"),
-            l2_pct: of_peak("lts__throughput"),
+            l1_pct: of_peak("l1tex__data_pipe_lsu_wavefronts"),
             sm_active_pct: of_peak("sm__cycles_active"),
         }
     }

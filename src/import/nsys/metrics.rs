@@ -70,7 +70,7 @@ impl Series {
         let Some((start, end)) = start.zip(self.time) else { return };
         let [read, write, issue_pct, tensor_pct, fp64_pct, sm_active_pct] = values;
         let dram_pct = read.zip(write).map(|(read, write)| read + write);
-        let loads = Loads { dram_pct, issue_pct, tensor_pct, fp64_pct, sm_active_pct, ..Loads::default() };
+        let loads = Loads { dram_pct, issue_pct, tensor_pct, fp64_pct, l1_pct: None, sm_active_pct };
         // After lost samples, the start is not known.
         let longest_ns =
             self.previous_ns.replace(end - start).map_or(Ns::MAX, |ns| ns.saturating_add(ns / 2));

@@ -2,6 +2,8 @@
 //! each is held against its peers: those of its shape at the same place in other steps, where there
 //! are enough of them, and else all of its shape.
 
+use crate::analysis::alike::Groups;
+use crate::analysis::sampled;
 use crate::model::*;
 use crate::query::piece::{Name, Names, Piece, origin_ns};
 use crate::query::{Data, Inquiry, Largest, Listing, Need};
@@ -47,6 +49,9 @@ pub struct Spread {
     #[serde(flatten)]
     pub shape: Shape,
     pub input_shapes: Option<String>,
+    /// The counters of these launches, where the layer has samples.
+    pub sampled: Option<Counters>,
+    pub bound: Option<Bound>,
 }
 
 #[derive(Serialize)]
@@ -83,6 +88,7 @@ struct Group<'a> {
     shape: Shape,
     inputs: Option<&'a str>,
     samples: Vec<Sample>,
+    counters: Option<Counters>,
 }
 
 impl Group<'_> {
@@ -137,6 +143,8 @@ impl Group<'_> {
             histogram,
             shape: self.shape,
             input_shapes: self.inputs.map(str::to_owned),
+            sampled: self.counters.clone(),
+            bound: self.counters.as_ref().and_then(Counters::bound),
         }
     }
 }
@@ -144,23 +152,18 @@ impl Group<'_> {
 /// No group is empty.
 fn groups(data: &Data, kernel: KernelId) -> Vec<Group<'_>> {
     let layer = &data.layer;
-    let mut groups = Vec::<Group>::new();
-    let mut by_key = FxHashMap::default();
-    let mut by_ids = FxHashMap::default();
+    let alike = Groups::of(layer, &data.mask, |own| own == kernel);
+    let has_samples = !layer.events.counter_samples.is_empty();
+    let mut counters = if has_samples { sampled::by_group(layer, &alike) } else { Vec::new() }.into_iter();
+    let mut groups = Vec::from_iter(alike.list.iter().map(|own| Group {
+        shape: own.shape,
+        inputs: own.inputs,
+        samples: Vec::new(),
+        counters: counters.next(),
+    }));
     let mut places: FxHashMap<(usize, SegmentId), u32> = FxHashMap::default();
     for (work, position) in layer.events.work.iter().zip(0..) {
-        let Activity::Kernel { kernel: own, shape } = layer.activity(work.variant) else { continue };
-        if *own != kernel || !data.mask.holds(layer, work) {
-            continue;
-        }
-        let operator = layer.derived.contexts[work.context].operator;
-        let at = *by_ids.entry((work.variant, operator)).or_insert_with(|| {
-            let inputs = operator.and_then(|label| layer.labels[label].shapes.as_deref());
-            *by_key.entry((*shape, inputs)).or_insert_with(|| {
-                groups.push(Group { shape: *shape, inputs, samples: Vec::new() });
-                groups.len() - 1
-            })
-        });
+        let Some(at) = alike.place_of(work) else { continue };
         let place = work
             .segment
             .filter(|id| layer.derived.segments.list[*id].kind.is_some())

@@ -67,11 +67,9 @@ pub fn gauges(page: &mut Page, counters: &Counters) {
         ("  issue", loads.issue_pct),
         ("  tensor", loads.tensor_pct),
         ("  FP64", loads.fp64_pct),
-        ("  any pipe", loads.pipeline_pct),
         ("memory", counters.memory_throughput_pct),
         ("  DRAM", loads.dram_pct),
         ("  L1", loads.l1_pct),
-        ("  L2", loads.l2_pct),
         ("SMs active", loads.sm_active_pct),
         ("occupancy", counters.occupancy_pct),
         ("L2 hits", counters.l2_hit_rate_pct),
@@ -183,7 +181,7 @@ impl Report for Limit {
             Some(Bound::Compute) => {
                 page.text("Only less arithmetic helps: a narrower type, tensor cores, or a cheaper formula.")
             }
-            Some(Bound::Memory) if launch.counters.sampling.is_some() && loads.l1_pct == loads.memory_pct() => {
+            Some(Bound::Memory) if launch.counters.sampling.is_some() && loads.l1_pct > loads.dram_pct => {
                 page.text("Its traffic is to shared memory or the L1 cache. Look for bank conflicts, and for arrays in local memory.")
             }
             Some(Bound::Memory) => {

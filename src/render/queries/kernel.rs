@@ -24,6 +24,8 @@ fn spread_table(shapes: &Listing<Spread>, is_wide: bool) -> Table<'_, Spread> {
         .time("min", |row| row.min_ns)
         .word("distribution", |row| sparkline(&row.histogram))
         .time("max", |row| row.max_ns)
+        .percent("DRAM", |row| row.sampled.as_ref()?.loads.dram_pct)
+        .word("bound", |row| row.bound.map(|bound| bound.to_string()))
         .name("grid", |row| sides(row.shape.grid))
         .word("block", |row| if is_wide { sides(row.shape.block) } else { None })
         .name(
