@@ -20,8 +20,8 @@ from pathlib import Path
 BENCHES = Path(__file__).resolve().parent
 WORKLOADS = BENCHES.parent / "workloads"
 STORM_LAUNCHES = 1_000_000
-STANDBY_PROCESSES = 10
-STANDBY_BURSTS = 20
+STANDBY_PROCESSES = 16
+STANDBY_BURSTS = 15
 Command = list[str]
 Figures = dict[str, float]
 

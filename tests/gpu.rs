@@ -222,7 +222,7 @@ fn nccl_s_ranges_close_and_a_data_loader_s_forked_workers_do_no_harm() {
 }
 
 #[test]
-#[ignore = "needs a GPU, and NCCL 2.25 or later"]
+#[ignore = "needs two GPUs, and NCCL 2.25 or later"]
 fn nccl_s_payloads_give_bytes_and_groups_and_the_slow_rank_is_named() {
     let sandbox = workloads(&[]);
     sandbox.ok("collect -- torchrun --standalone --nproc-per-node 2 collectives.py");
@@ -474,8 +474,8 @@ fn cudnn_s_attention_and_convolutions_have_their_arguments() {
         let shape = sandbox.json(&format!("breakdown {operator}"))["shapes"][0].take();
         number(&shape["flops"]) / number(&shape["calls"])
     };
-    assert_eq!(each("scaled_dot_product"), 2.0 * 8.0 * 16.0 * 1024.0 * 1024.0 * 128.0 / 2.0);
-    assert_eq!(each("conv"), 2.0 * 8.0 * 32.0 * 512.0 * 32.0 * 16.0 * 9.0);
+    assert_eq!(each("aten::scaled_dot_product_attention"), 2.0 * 8.0 * 16.0 * 1024.0 * 1024.0 * 128.0 / 2.0);
+    assert_eq!(each("aten::conv2d"), 2.0 * 8.0 * 32.0 * 512.0 * 32.0 * 16.0 * 9.0);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Jobs that do not end: `--stop`, the size limit, `--standby` and `capture`, against the stand-ins.
 
-use crate::common::{Run, column};
+use crate::common::{Run, column, row};
 use crate::stand_in::Machine;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
@@ -302,9 +302,10 @@ fn each_capture_has_a_tensor_peak_of_its_own_with_the_lines_of_earlier_tensors()
         let holders = memory["holders"].as_array().unwrap();
         assert_eq!(holders.iter().map(|holder| holder["bytes"].as_u64().unwrap()).sum::<u64>(), peak);
         assert!(holders.iter().any(|own| own["bytes"] == 40 << 20 && own["source_line"].is_string()));
+        assert!(row(&memory["roles"], "role", "unknown")["bytes"].as_u64().unwrap() >= 9 << 20);
         assert_eq!(memory["growth"][0]["bytes_per_step"], 64 << 10);
         peak
     });
-    // Before the first capture, the program held 500 MiB more for a moment.
-    assert!(60 << 20 < peaks[0] && peaks[0] < peaks[1] && peaks[1] < 500 << 20, "{peaks:?}");
+    // Before the first capture, the program held 300 and 500 MiB more for a moment.
+    assert!(69 << 20 < peaks[0] && peaks[0] < peaks[1] && peaks[1] < 300 << 20, "{peaks:?}");
 }

@@ -270,24 +270,24 @@ fn assert_holds(answer: &Value, expected: &Value, at: &str) {
 
 /// The files in tests/data/sessions are never regenerated: they stand for what users have stored.
 #[test]
-fn a_session_and_a_summary_of_format_1_give_their_answers_also_when_derived_anew() {
-    let sandbox = Sandbox::new();
-    let packed = std::fs::File::open(repository_file("tests/data/sessions/format-1.gpu.db.zst")).unwrap();
-    sandbox.write("stored.gpu.db", zstd::decode_all(packed).unwrap());
-    sandbox.copy("tests/data/sessions/format-1.gpu.json");
-    edit(
-        &sandbox,
-        "stored.gpu.db",
-        "UPDATE layer SET derived_version = 0; DELETE FROM tally; DELETE FROM context; UPDATE kernel SET short = '', class = 'gone'",
-    );
-    let answers: Value = serde_json::from_slice(
-        &std::fs::read(repository_file("tests/data/sessions/format-1.answers.json")).unwrap(),
-    )
-    .unwrap();
-    for session in ["stored.gpu.db", "edited.gpu.db"] {
-        for (words, expected) in answers.as_object().unwrap() {
-            assert_holds(&sandbox.json(&format!("{words} -s {session}")), expected, words);
+fn a_session_and_a_summary_of_each_format_give_their_answers_also_when_derived_anew() {
+    for format in ["format-1", "format-2"] {
+        let file = |suffix: &str| format!("tests/data/sessions/{format}.{suffix}");
+        let read = |suffix: &str| std::fs::read(repository_file(&file(suffix))).unwrap();
+        let sandbox = Sandbox::new();
+        sandbox.write("stored.gpu.db", zstd::decode_all(&read("gpu.db.zst")[..]).unwrap());
+        sandbox.copy(&file("gpu.json"));
+        edit(
+            &sandbox,
+            "stored.gpu.db",
+            "UPDATE layer SET derived_version = 0; DELETE FROM tally; DELETE FROM context; UPDATE kernel SET short = '', class = 'gone'",
+        );
+        let answers: Value = serde_json::from_slice(&read("answers.json")).unwrap();
+        for session in ["stored.gpu.db", "edited.gpu.db"] {
+            for (words, expected) in answers.as_object().unwrap() {
+                assert_holds(&sandbox.json(&format!("{words} -s {session}")), expected, words);
+            }
+            assert_eq!(sandbox.json(&format!("diff {format}.gpu.json {session}"))["gpu"]["delta_ns"], 0);
         }
-        assert_eq!(sandbox.json(&format!("diff format-1.gpu.json {session}"))["gpu"]["delta_ns"], 0);
     }
 }

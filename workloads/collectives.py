@@ -16,11 +16,7 @@ def mebibytes(count: int) -> torch.Tensor:
 
 
 def main() -> None:
-    rank = int(os.environ["LOCAL_RANK"])
-    if torch.cuda.device_count() == 1:
-        # NCCL lets ranks share a card only if it takes them to be on different hosts.
-        os.environ.update(NCCL_HOSTID=f"host-{rank}", NCCL_SOCKET_IFNAME="lo")
-    torch.cuda.set_device(rank % torch.cuda.device_count())
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("nccl")
     ranks = distributed.get_world_size()
     matrix = torch.ones(4096, 4096, device="cuda")

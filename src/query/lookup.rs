@@ -45,7 +45,7 @@ fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
 
 fn ambiguous<T>(what: &str, text: &str, fitting: &[&Candidate<T>]) -> anyhow::Error {
     let hint = format!("Choose one of {}.", listed(fitting.iter().map(|candidate| candidate.names[0])));
-    problem(Diagnostic::AmbiguousName, format!("{text:?} fits {} {what}s", fitting.len()), hint)
+    problem(Diagnostic::AmbiguousName, format!("{text:?} fits more than one {what}"), hint)
 }
 
 fn unknown(what: &str, text: &str, names: BTreeSet<&str>) -> anyhow::Error {

@@ -152,6 +152,8 @@ pub struct Ledger<S> {
     accounts: HashMap<u64, Account, S>,
     accounts_kept: usize,
     bytes: u64,
+    /// The part of `bytes` that `pass` has not yet given to `NO_SITE`.
+    unsettled_bytes: i64,
     reserved_bytes: u64,
     allocations: u64,
     first_time: Option<i64>,
@@ -241,6 +243,27 @@ impl<S: BuildHasher> Ledger<S> {
         match self.blocks.remove(&address) {
             Some(block) => self.release(block, 1),
             None => self.release(Block { site: NO_SITE, bytes }, 0),
+        }
+    }
+
+    /// The cheapest way to stay right while nobody looks: only the total and the known blocks are followed.
+    /// `settle` must come before any other use of the books.
+    pub fn pass(&mut self, address: u64, change: i64) {
+        if change < 0
+            && let Some(block) = self.blocks.remove(&address)
+        {
+            return self.release(block, 1);
+        }
+        self.bytes = self.bytes.saturating_add_signed(change);
+        self.unsettled_bytes += change;
+    }
+
+    pub fn settle(&mut self) {
+        if self.unsettled_bytes != 0 {
+            let account = self.accounts.entry(NO_SITE).or_default();
+            account.catch_up(self.peak_number);
+            account.held.bytes = account.held.bytes.saturating_add_signed(self.unsettled_bytes);
+            self.unsettled_bytes = 0;
         }
     }
 

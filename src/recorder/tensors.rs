@@ -67,6 +67,20 @@ fn write_notes(recorder: &Recorder, device: usize, ledger: &mut Books) {
 }
 
 impl Tensors {
+    fn is_asleep(&self, recorder: &Recorder) -> bool {
+        !recorder.is_listening() && self.early_stacks.load(Relaxed) >= MOST_EARLY_STACKS
+    }
+
+    /// `None` for a device that has no books yet.
+    fn pass(&self, address: u64, change: i64, totals: &Totals) -> Option<()> {
+        let [_, index, ..] = totals.device.to_le_bytes();
+        let mut state = locked(&self.state);
+        let ledger = state.ledgers.get_mut(usize::from(index))?.as_mut()?;
+        ledger.set_reserved(totals.reserved_bytes);
+        ledger.pass(address, change);
+        Some(())
+    }
+
     fn enter(
         &self,
         recorder: &Recorder,
@@ -100,6 +114,7 @@ impl Tensors {
             recorder.note(tag::LACKING, &[lack::TENSOR_TOTALS], b"");
             return None;
         }
+        ledger.settle();
         ledger.set_reserved(totals.reserved_bytes);
         change(ledger);
         write_notes(recorder, index, ledger);
@@ -109,6 +124,7 @@ impl Tensors {
     fn for_each(&self, recorder: &Recorder, work: impl Fn(&mut Books)) {
         for (device, ledger) in locked(&self.state).ledgers.iter_mut().enumerate() {
             if let Some(ledger) = ledger {
+                ledger.settle();
                 work(ledger);
                 write_notes(recorder, device, ledger);
             }
@@ -174,6 +190,11 @@ unsafe extern "C-unwind" fn on_block(
             bytes_before: total.checked_add_signed(change.saturating_neg()),
             reserved_bytes,
         };
+        if recorder.tensors.is_asleep(recorder)
+            && recorder.tensors.pass(address as u64, change, &totals).is_some()
+        {
+            return Some(());
+        }
         let call = if change > 0 { this_call(recorder) } else { Call::default() };
         recorder.tensors.enter(recorder, call, totals, |ledger| {
             if change > 0 {

@@ -68,6 +68,12 @@ def miscounted(step):
 
 def serves(step):
     if step == 0:
+        # So many that the recorder falls asleep. It then follows only the total, and the tensors that it knows.
+        dropped = tensor(300)
+        for _ in range(100_000):
+            tensor(1 / 2048)
+        del dropped
+        kept.append(tensor(9))
         tensor(500)
         print("ready", flush=True)
     kept.append(tensor(1 / 16))  # served
