@@ -141,9 +141,11 @@ class Bench:
     def standby(self) -> None:
         """Standby cannot be turned off inside a process. So many processes of each sort take short turns."""
         program = [sys.executable, str(BENCHES / "bursts.py"), "decode"]
-        wrappers = {"bare": [], "standby": [*self.wrappers["dbg"][:-1], "--standby", "--"]}
+        standby = [*self.wrappers["dbg"][:-1], "--standby"]
+        # With --light no tensors are followed, so what is left is CUPTI's.
+        wrappers = {"bare": [], "standby": [*standby, "--"], "standby --light": [*standby, "--light", "--"]}
         sorts = {name: [Job(own + program) for _ in range(STANDBY_PROCESSES)] for name, own in wrappers.items()}
-        jobs = sorts["bare"] + sorts["standby"]
+        jobs = [job for own in sorts.values() for job in own]
         for job in jobs:
             job.answer()
         for _ in range(STANDBY_BURSTS):

@@ -152,8 +152,6 @@ pub struct Ledger<S> {
     accounts: HashMap<u64, Account, S>,
     accounts_kept: usize,
     bytes: u64,
-    /// The part of `bytes` that `pass` has not yet given to `NO_SITE`.
-    unsettled_bytes: i64,
     reserved_bytes: u64,
     allocations: u64,
     first_time: Option<i64>,
@@ -246,25 +244,16 @@ impl<S: BuildHasher> Ledger<S> {
         }
     }
 
-    /// The cheapest way to stay right while nobody looks: only the total and the known blocks are followed.
-    /// `settle` must come before any other use of the books.
-    pub fn pass(&mut self, address: u64, change: i64) {
-        if change < 0
-            && let Some(block) = self.blocks.remove(&address)
-        {
-            return self.release(block, 1);
-        }
-        self.bytes = self.bytes.saturating_add_signed(change);
-        self.unsettled_bytes += change;
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.blocks.keys().copied()
     }
 
-    pub fn settle(&mut self) {
-        if self.unsettled_bytes != 0 {
-            let account = self.accounts.entry(NO_SITE).or_default();
-            account.catch_up(self.peak_number);
-            account.held.bytes = account.held.bytes.saturating_add_signed(self.unsettled_bytes);
-            self.unsettled_bytes = 0;
-        }
+    /// Takes the allocator's word for its total, after reports about blocks that the books do not know were missed.
+    pub fn correct(&mut self, bytes: u64) {
+        let account = self.accounts.entry(NO_SITE).or_default();
+        account.catch_up(self.peak_number);
+        account.held.bytes = account.held.bytes.saturating_add(bytes).saturating_sub(self.bytes);
+        self.bytes = bytes;
     }
 
     fn release(&mut self, block: Block, count: u64) {

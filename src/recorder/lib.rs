@@ -14,6 +14,7 @@ mod bells;
 mod callbacks;
 mod calls;
 mod cupti;
+mod doze;
 mod driver;
 mod format;
 mod hash;

@@ -110,6 +110,7 @@ impl Recorder {
         }
         cupti.flush(false);
         self.tensors.sum_up(self);
+        self.tensors.doze_if_idle(self);
         self.write_pending();
         true
     }

@@ -4,6 +4,7 @@
 //! PyTorch's profiler. We step into those calls and pass them on. Their names state their arguments, so nothing is read
 //! from PyTorch's objects. Each report also has the allocator's own total, which must be ours, or we stop.
 
+use crate::doze::{self, Missed};
 use crate::format::{lack, tag};
 use crate::hash::Mixer;
 use crate::ledger::{self, Call, Ledger};
@@ -66,21 +67,14 @@ fn write_notes(recorder: &Recorder, device: usize, ledger: &mut Books) {
     }
 }
 
+fn catch_up(device: usize, ledger: &mut Books) {
+    if let Some(missed) = doze::take_missed(device) {
+        ledger.correct(missed.bytes);
+        ledger.set_reserved(missed.reserved_bytes);
+    }
+}
+
 impl Tensors {
-    fn is_asleep(&self, recorder: &Recorder) -> bool {
-        !recorder.is_listening() && self.early_stacks.load(Relaxed) >= MOST_EARLY_STACKS
-    }
-
-    /// `None` for a device that has no books yet.
-    fn pass(&self, address: u64, change: i64, totals: &Totals) -> Option<()> {
-        let [_, index, ..] = totals.device.to_le_bytes();
-        let mut state = locked(&self.state);
-        let ledger = state.ledgers.get_mut(usize::from(index))?.as_mut()?;
-        ledger.set_reserved(totals.reserved_bytes);
-        ledger.pass(address, change);
-        Some(())
-    }
-
     fn enter(
         &self,
         recorder: &Recorder,
@@ -109,12 +103,12 @@ impl Tensors {
             }
             ledger
         });
+        catch_up(index, ledger);
         if kind != CUDA || totals.bytes_before != Some(ledger.bytes()) {
             *state = State { ledgers: Vec::new(), is_refuted: true };
             recorder.note(tag::LACKING, &[lack::TENSOR_TOTALS], b"");
             return None;
         }
-        ledger.settle();
         ledger.set_reserved(totals.reserved_bytes);
         change(ledger);
         write_notes(recorder, index, ledger);
@@ -124,7 +118,7 @@ impl Tensors {
     fn for_each(&self, recorder: &Recorder, work: impl Fn(&mut Books)) {
         for (device, ledger) in locked(&self.state).ledgers.iter_mut().enumerate() {
             if let Some(ledger) = ledger {
-                ledger.settle();
+                catch_up(device, ledger);
                 work(ledger);
                 write_notes(recorder, device, ledger);
             }
@@ -135,12 +129,20 @@ impl Tensors {
         self.for_each(recorder, Books::sum_up);
     }
 
+    /// On standby, once no more tensors get a stack.
+    pub fn doze_if_idle(&self, recorder: &Recorder) {
+        if !recorder.is_listening() && self.early_stacks.load(Relaxed) >= MOST_EARLY_STACKS {
+            doze::renew(locked(&self.state).ledgers.iter().flatten().flat_map(Books::addresses));
+        }
+    }
+
     pub fn look_closer(&self, recorder: &Recorder) {
         self.for_each(recorder, Books::look_closer);
     }
 
     /// A take has a peak of its own.
     pub fn start_over(&self, recorder: &Recorder) {
+        doze::end();
         let time = recorder.now().cast_signed();
         self.for_each(recorder, |ledger| ledger.start_over(time));
     }
@@ -175,6 +177,22 @@ fn this_call(recorder: &'static Recorder) -> Call {
     Call { time: time.cast_signed(), caller, site }
 }
 
+#[inline(never)]
+fn enter_block(address: u64, change: i64, totals: Totals) -> Option<()> {
+    let recorder = Recorder::existing()?;
+    let call = if change > 0 { this_call(recorder) } else { Call::default() };
+    recorder.tensors.enter(recorder, call, totals, |ledger| {
+        if change <= 0 {
+            return ledger.free(address, change.unsigned_abs());
+        }
+        ledger.allocate(call, address, change.unsigned_abs());
+        // The doze began while this report waited for the lock.
+        if doze::is_on() {
+            doze::mark(address);
+        }
+    })
+}
+
 /// The allocator holds its device's lock, so the reports of a device come in order.
 unsafe extern "C-unwind" fn on_block(
     address: usize,
@@ -183,27 +201,11 @@ unsafe extern "C-unwind" fn on_block(
     reserved_bytes: u64,
     device: Device,
 ) {
-    guarded((), || {
-        let recorder = Recorder::existing()?;
-        let totals = Totals {
-            device,
-            bytes_before: total.checked_add_signed(change.saturating_neg()),
-            reserved_bytes,
-        };
-        if recorder.tensors.is_asleep(recorder)
-            && recorder.tensors.pass(address as u64, change, &totals).is_some()
-        {
-            return Some(());
-        }
-        let call = if change > 0 { this_call(recorder) } else { Call::default() };
-        recorder.tensors.enter(recorder, call, totals, |ledger| {
-            if change > 0 {
-                ledger.allocate(call, address as u64, change.unsigned_abs())
-            } else {
-                ledger.free(address as u64, change.unsigned_abs())
-            }
-        })
-    });
+    let [_, index, ..] = device.to_le_bytes();
+    if !doze::absorbs(index, address as u64, change <= 0, Missed { bytes: total, reserved_bytes }) {
+        let bytes_before = total.checked_add_signed(change.saturating_neg());
+        guarded((), || enter_block(address as u64, change, Totals { device, bytes_before, reserved_bytes }));
+    }
     if let Some(plain) = PLAIN_BLOCK.get() {
         // SAFETY: this is the call that the allocator meant to make.
         unsafe { plain(address, change, total, reserved_bytes, device) };

@@ -72,6 +72,7 @@ def serves(step):
         dropped = tensor(300)
         for _ in range(100_000):
             tensor(1 / 2048)
+        time.sleep(0.3)
         del dropped
         kept.append(tensor(9))
         tensor(500)
