@@ -25,6 +25,9 @@ pub const EVENT_KEYS: [&[u8]; 8] = [b"ph", b"cat", b"name", b"pid", b"tid", b"ts
 /// How far the end of JSON inside a string is looked for, so that braces that never close cost little.
 const INNER_JSON_BYTES: usize = 4096;
 
+/// A 1 in each byte.
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+
 const ENDS_BARE_VALUE: [bool; 256] = {
     let mut table = [false; 256];
     let mut byte = 0;
@@ -141,11 +144,9 @@ impl<'a> Scanner<'a> {
     /// bytes at a time beats a call to `memchr2`.
     #[inline(always)]
     fn next_special(&self, mut from: usize) -> Result<usize, Stop> {
-        const ONES: u64 = u64::from_ne_bytes([1; 8]);
         let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
         for _ in 0..3 {
-            let Some(bytes) = self.text.get(from..).and_then(<[u8]>::first_chunk) else { break };
-            let word = u64::from_le_bytes(*bytes);
+            let Some(word) = self.word_at(from) else { break };
             let found =
                 zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
             if found != 0 {
@@ -158,6 +159,25 @@ impl<'a> Scanner<'a> {
             .and_then(|rest| memchr2(b'"', b'\\', rest))
             .map(|at| from + at)
             .ok_or(Stop::Incomplete)
+    }
+
+    /// Passes what lies between `.` and `9`, eight bytes at a time. Most of a trace's values are numbers.
+    #[inline(always)]
+    fn pass_digits(&mut self) {
+        while let Some(word) = self.word_at(self.at) {
+            let is_below = word.wrapping_sub(ONES * u64::from(b'.'));
+            let is_above = word.wrapping_add(ONES * u64::from(0x7f - b'9'));
+            let others = (is_below | is_above | word) & (ONES << 7);
+            self.at += others.trailing_zeros() as usize / 8;
+            if others != 0 {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn word_at(&self, at: usize) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.text.get(at..)?.first_chunk()?))
     }
 
     /// The rest of a string whose opening quote has been passed.
@@ -213,8 +233,9 @@ impl<'a> Scanner<'a> {
             }
             b'[' | b'{' => self.nested(depth + 1)?,
             _ => {
+                self.pass_digits();
                 let is_end = |byte: &u8| ENDS_BARE_VALUE[usize::from(*byte)];
-                self.at += self.text[start..].iter().position(is_end).ok_or(Stop::Incomplete)?;
+                self.at += self.text[self.at..].iter().position(is_end).ok_or(Stop::Incomplete)?;
                 return Ok(self.text[start..self.at].trim_ascii_end());
             }
         }
