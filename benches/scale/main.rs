@@ -134,7 +134,7 @@ fn nsys(inputs: &Inputs) -> Result<()> {
         .as_array()
         .and_then(|parts| parts.iter().find(|part| part["name"] == "nsys")?["path"].as_str());
     let report = path.map(|nsys| inputs.job(nsys, &["stats", "-r", "cuda_gpu_kern_sum", &export]));
-    let (costs, peer) = with_peer(&[import(inputs, &export, "n")], report.as_ref(), 5)?;
+    let (costs, peer) = with_peer(&[import(inputs, &export, "n")], report.as_ref(), 11)?;
     row("import N", costs[0], &against(costs[0], peer, "nsys stats"));
     if let Some(peer) = peer {
         row("nsys stats -r cuda_gpu_kern_sum", peer, "");
@@ -185,7 +185,7 @@ fn numbered(inputs: &Inputs) -> Result<()> {
         size / inputs.megabytes("store/n.gpu.db")?
     );
     for (query, rounds) in
-        [("stats", 31), ("kernels", 31), ("regions", 31), ("suggest", 31), ("steps", 5), ("gaps", 5)]
+        [("stats", 201), ("kernels", 201), ("regions", 201), ("suggest", 201), ("steps", 5), ("gaps", 5)]
     {
         compare(
             query,
