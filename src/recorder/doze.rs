@@ -32,8 +32,8 @@ pub struct Missed {
 
 /// The place of its word, and its bit.
 fn mark_of(address: u64) -> (usize, u64) {
-    let hash = (address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
-    (hash / 64 % MARK_WORDS, 1 << (hash % 64))
+    let hash = (address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize % (64 * MARK_WORDS);
+    (hash / 64, 1 << (hash % 64))
 }
 
 pub fn is_on() -> bool {
@@ -43,14 +43,18 @@ pub fn is_on() -> bool {
 /// The free of this address must reach the books.
 pub fn mark(address: u64) {
     let (word, bit) = mark_of(address);
-    MARKS[word].fetch_or(bit, Relaxed);
+    if let Some(word) = MARKS.get(word) {
+        word.fetch_or(bit, Relaxed);
+    }
 }
 
 /// Begins or goes on. The marks of tensors that have ended go, since every step uses their addresses again.
 pub fn renew(known: impl Iterator<Item = u64>) {
     let mut words = [0; MARK_WORDS];
     for (word, bit) in known.map(mark_of) {
-        words[word] |= bit;
+        if let Some(word) = words.get_mut(word) {
+            *word |= bit;
+        }
     }
     for (mark, word) in MARKS.iter().zip(words) {
         // Another core has them in its cache, and a store would take them from there.
@@ -72,10 +76,10 @@ pub fn absorbs(device: u8, address: u64, is_free: bool, after: Missed) -> bool {
         return false;
     }
     let (word, bit) = mark_of(address);
-    if is_free && MARKS[word].load(Relaxed) & bit != 0 {
+    if is_free && MARKS.get(word).is_some_and(|word| word.load(Relaxed) & bit != 0) {
         return false;
     }
-    let latest = &LATEST[usize::from(device)];
+    let Some(latest) = LATEST.get(usize::from(device)) else { return false };
     latest.reserved_bytes.store(after.reserved_bytes, Relaxed);
     latest.bytes_plus_one.store(after.bytes.wrapping_add(1), Relaxed);
     true
