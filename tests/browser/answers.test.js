@@ -116,7 +116,7 @@ test("in a library's model, the source turns to the library's lines, and a findi
   await click(page, ".findings button", "Module");
   assert.match(await text(page, '#modules [aria-current="true"]'), /^\s*Linear/);
   assert(await isInSight(page, '#modules [aria-current="true"]'));
-  assert(!(await column(page, "forecasts", "dbg gpu what-if")).includes("--faster Linear=2"), "that text means aten::linear");
+  assert((await column(page, "forecasts", "dbg gpu what-if")).includes("--faster Linear=2"), "a class that is spelled exactly is the module");
 });
 
 test("a gap shows the host's stack, which leads to the source", async (t) => {
