@@ -13,11 +13,14 @@ fn steps(kernel_ms: u32) -> String {
     format!("init ns={kernel_ms}000000 [=20 push=step {kernels} pop ] sleep=1000")
 }
 
-fn record(machine: &Machine, name: &str, kernel_ms: u32, variables: &[(&str, &str)]) -> Value {
+fn record_steps(machine: &Machine, name: &str, steps: &str, variables: &[(&str, &str)]) -> Value {
     machine.sandbox.write("ledger", "");
-    let mut command =
-        machine.command(&format!("collect --save {name} --json -- program {}", steps(kernel_ms)));
+    let mut command = machine.command(&format!("collect --save {name} --json -- program {steps}"));
     crate::common::Run::from(command.envs(variables.iter().copied()).output().unwrap()).exits(0).json()
+}
+
+fn record(machine: &Machine, name: &str, kernel_ms: u32, variables: &[(&str, &str)]) -> Value {
+    record_steps(machine, name, &steps(kernel_ms), variables)
 }
 
 fn is_throttled(machine: &Machine) -> bool {
@@ -145,9 +148,7 @@ fn a_new_stall_is_a_regression_whatever_the_clock_did_to_the_kernels() {
         let steps = format!(
             "init ns={ns} [=20 push=step kernel=a {stall} kernel=b kernel=c kernel=d pop ] sleep=1000"
         );
-        machine.sandbox.write("ledger", "");
-        let mut command = machine.command(&format!("collect --save {name} -- program {steps}"));
-        crate::common::Run::from(command.env("STAND_IN_MHZ", mhz).output().unwrap()).exits(0);
+        record_steps(&machine, name, &steps, &[("STAND_IN_MHZ", mhz)]);
     }
     let diff = machine.sandbox.run("diff base stalls --json").exits(1).json();
     assert_eq!(diff["causes"][0]["kind"], "idle");

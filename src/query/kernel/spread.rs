@@ -88,7 +88,6 @@ struct Group<'a> {
     shape: Shape,
     inputs: Option<&'a str>,
     samples: Vec<Sample>,
-    counters: Option<Counters>,
 }
 
 impl Group<'_> {
@@ -113,7 +112,7 @@ impl Group<'_> {
         }
     }
 
-    fn spread(&self) -> Spread {
+    fn spread(&self, counters: Option<Counters>) -> Spread {
         let mut durations: Vec<Ns> = self.samples.iter().map(|sample| sample.duration).collect();
         durations.sort_unstable();
         let count = durations.len();
@@ -143,24 +142,17 @@ impl Group<'_> {
             histogram,
             shape: self.shape,
             input_shapes: self.inputs.map(str::to_owned),
-            sampled: self.counters.clone(),
-            bound: self.counters.as_ref().and_then(Counters::bound),
+            bound: counters.as_ref().and_then(Counters::bound),
+            sampled: counters,
         }
     }
 }
 
-/// No group is empty.
-fn groups(data: &Data, kernel: KernelId) -> Vec<Group<'_>> {
-    let layer = &data.layer;
-    let alike = Groups::of(layer, &data.mask, |own| own == kernel);
-    let has_samples = !layer.events.counter_samples.is_empty();
-    let mut counters = if has_samples { sampled::by_group(layer, &alike) } else { Vec::new() }.into_iter();
-    let mut groups = Vec::from_iter(alike.list.iter().map(|own| Group {
-        shape: own.shape,
-        inputs: own.inputs,
-        samples: Vec::new(),
-        counters: counters.next(),
-    }));
+/// In the order of `alike.list`. No group is empty.
+fn groups<'a>(layer: &Layer, alike: &Groups<'a>) -> Vec<Group<'a>> {
+    let empty =
+        alike.list.iter().map(|own| Group { shape: own.shape, inputs: own.inputs, samples: Vec::new() });
+    let mut groups = Vec::from_iter(empty);
     let mut places: FxHashMap<(usize, SegmentId), u32> = FxHashMap::default();
     for (work, position) in layer.events.work.iter().zip(0..) {
         let Some(at) = alike.place_of(work) else { continue };
@@ -176,7 +168,14 @@ fn groups(data: &Data, kernel: KernelId) -> Vec<Group<'_>> {
 
 /// The shape with the most time first.
 pub fn spreads(data: &Data, kernel: KernelId) -> Vec<Spread> {
-    let mut spreads: Vec<Spread> = groups(data, kernel).iter().map(Group::spread).collect();
+    let layer = &data.layer;
+    let alike = Groups::of(layer, &data.mask, |own| own == kernel);
+    let has_samples = !layer.events.counter_samples.is_empty();
+    let counters = if has_samples { sampled::by_group(layer, &alike) } else { Vec::new() };
+    let mut spreads = Vec::new();
+    for (at, group) in groups(layer, &alike).iter().enumerate() {
+        spreads.push(group.spread(counters.get(at).cloned()));
+    }
     spreads.sort_by_key(|spread| std::cmp::Reverse(spread.total_ns));
     spreads
 }
@@ -221,7 +220,7 @@ pub fn outliers(inquiry: &Inquiry, text: &str) -> Result<Outliers> {
     let (data, id) = inquiry.find_kernel(text, Need::Timeline, Depth::Events)?;
     let layer = &data.layer;
     let names = Names::new(&data.layer);
-    let groups = groups(&data, id);
+    let groups = groups(layer, &Groups::of(layer, &data.mask, |own| own == id));
     let mut slowest = Largest::new(inquiry.limit);
     let mut excess_ns = 0;
     for group in groups.iter().filter(|group| group.samples.len() >= FEWEST_PEERS) {
