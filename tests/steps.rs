@@ -129,6 +129,23 @@ fn one_call_that_is_repeated_is_a_step_only_if_it_is_most_of_the_program() {
 }
 
 #[test]
+fn one_pause_does_not_make_steps_of_a_quick_run_of_launches() {
+    let launches = |apart_us: f64, duration_us: f64| {
+        let mut trace = Trace::new();
+        for number in 0..40 {
+            let pause_us = if number < 20 { 0.0 } else { 5000.0 };
+            let call = pause_us + apart_us * f64::from(number);
+            let start = pause_us + apart_us.max(duration_us) * f64::from(number) + 1.0;
+            trace.kernel("layer", call, start, duration_us);
+        }
+        steps(&trace, "")
+    };
+    assert_eq!(launches(4.0, 1.0), Value::Null);
+    assert_eq!(launches(30.0, 1.0)["count"], 40);
+    assert_eq!(launches(4.0, 30.0)["count"], 40);
+}
+
+#[test]
 fn a_kernel_that_also_runs_between_two_loops_does_not_split_a_step() {
     let step = [("a", 1, 100.0), ("b", 1, 100.0), ("c", 1, 100.0)];
     let program = [step.repeat(40), vec![("a", 3, 1.0)], step.repeat(40)].concat();

@@ -8,6 +8,7 @@ use super::candidate::{Candidate, Evidence};
 use super::parts::Part;
 use super::sequence::{Sequence, operations, symbol};
 use crate::model::*;
+use crate::stats::median_ns;
 use rustc_hash::FxHashMap;
 
 pub const TRUST: f64 = 0.6;
@@ -201,6 +202,15 @@ impl Calls {
     }
 }
 
+/// How long the loop takes to turn, on the host or on the GPU, whichever is slower. One pause changes no median.
+fn usual_turn_ns(sequence: &Sequence, cuts: &[usize]) -> Option<Ns> {
+    let pace = |time: fn(&Work) -> Ns| {
+        let turns = cuts.get(1..)?.windows(2);
+        median_ns(turns.map(|turn| time(sequence.work(turn[1] - 1)) - time(sequence.work(turn[0] - 1))))
+    };
+    pace(|work| work.call).max(pace(Work::end))
+}
+
 pub fn propose(evidence: &Evidence) -> Option<Candidate> {
     let layer = evidence.layer;
     // A benchmark's samples repeat, but are no steps of a program.
@@ -229,9 +239,8 @@ pub fn propose(evidence: &Evidence) -> Option<Candidate> {
             }
         }
         let cuts = cuts?;
-        let span_ns = sequence.work(sequence.len() - 1).end() - sequence.work(cuts[0]).call;
         least_regularity = least_regularity.min(regularity);
-        (span_ns >= SHORTEST_STEP_NS * (cuts.len() as Ns - 1)).then_some(cuts)
+        (usual_turn_ns(sequence, &cuts)? >= SHORTEST_STEP_NS).then_some(cuts)
     })?;
     candidate.trust *= least_regularity;
     Some(candidate)
