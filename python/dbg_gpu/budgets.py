@@ -143,9 +143,17 @@ class Budget:
             return []
         if not self.baseline.exists():
             return [f"There is no baseline {self.baseline}. Write it with --save-gpu-baselines, and commit it."]
-        if session.diff(self.baseline)["verdict"] in ("unchanged", "improved"):
-            return []
-        return [binary.text("diff", [self.baseline, session.path], {}).rstrip()]
+        diff = session.diff(self.baseline)
+        if diff["verdict"] not in ("unchanged", "improved"):
+            return [binary.text("diff", [self.baseline, session.path], {}).rstrip()]
+        # The gate allows for a longer run. A test's length is up to its code, so more repeats are more layers.
+        if any(warning["code"] == "inferred_steps" for warning in diff["warnings"]):
+            before = diff["base"]["steps"]["count"]
+            after = diff["new"]["steps"]["count"]
+            if after > before:
+                sentence = f"The launches repeat {after} times, and {before} times in the baseline."
+                return [sentence, *places(session, MEASURES["launches"], launches(session))]
+        return []
 
     def breaches(self, session: Session) -> list[str]:
         """The lines of a failure's message, or none."""

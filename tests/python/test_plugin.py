@@ -107,6 +107,23 @@ def test_a_baseline_is_saved_on_request_and_then_judged():
     assert "layer" in failures(tests, LAYERS="43")["test_step"]
 
 
+def test_more_layers_fail_a_baseline_also_where_they_are_slow_enough_to_look_like_steps():
+    tests = """
+        import os, time
+
+        @pytest.mark.gpu_budget(baseline="step.gpu.json")
+        def test_step():
+            for _ in range(int(os.environ["LAYERS"])):
+                step(1)
+                time.sleep(0.0001)
+    """
+    assert failures(tests, "--save-gpu-baselines", LAYERS="40") == {"test_step": None}
+    assert words(failures(tests, LAYERS="43")["test_step"]) == words("""
+        The launches repeat 43 times, and 40 times in the baseline.
+            43 model.py:5 gpu.launch("layer")
+    """)
+
+
 def test_a_budget_never_passes_unseen():
     tests = """
         @pytest.mark.gpu_budget(syncs=0)
