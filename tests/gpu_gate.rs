@@ -117,6 +117,7 @@ fn taking_a_fix_out_is_a_regression_at_its_line_or_module() {
         ("cache", "empty_cache"),
         ("garbage", "recent"),
         ("decode", "model(token"),
+        ("growth", "model(tokens).logits"),
         ("lengths", "model(batch"),
     ];
     let both_ways = |(case, _)| [format!("zoo.py {case} --fixed"), format!("zoo.py {case}")];

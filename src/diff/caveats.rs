@@ -4,12 +4,13 @@ use super::basis::Basis;
 use super::both::Both;
 use super::config::Config;
 use super::machine::ReadClock;
+use super::outside;
 use super::report::{Cause, CauseKind, Verdict};
 use super::sentence::step_word;
 use super::side::Side;
 use super::verdict::{Judged, Outcome};
 use crate::analysis::judged::StepSummary;
-use crate::analysis::profile::{Costs, Entry, Profile};
+use crate::analysis::profile::Profile;
 use crate::model::{Diagnostic, Kind, Ns, Warning};
 use crate::units::{count, percent, signed_time, time};
 
@@ -41,7 +42,7 @@ pub fn all(
         warnings.extend(less_overlap(kind, is_notable));
     }
     if basis == Basis::Step {
-        warnings.extend(outside_steps(sides.map(Side::first)));
+        warnings.extend(outside::warning(sides.map(Side::first), NOTABLE_PCT));
         warnings.extend(inferred_steps(sides.map(Side::first)));
     }
     warnings
@@ -148,29 +149,6 @@ fn rare_work(delta_ns: Ns) -> Warning {
         time(delta_ns.abs())
     );
     Warning::new(Diagnostic::RareWork, message)
-}
-
-/// Autotuning in warm-up is too erratic to gate on, and so is a single slow step.
-fn outside_steps(profiles: Both<&Profile>) -> Option<Warning> {
-    let ns = |profile: &Profile, costs: &Costs| {
-        let kernels = costs.entries.iter().filter(|entry| profile.rows[entry.row].computes());
-        kernels.map(Entry::mean_ns).sum::<f64>()
-    };
-    let outside = |profile: &Profile| {
-        let tables =
-            profile.kinds.iter().flat_map(|kind| kind.processes.iter().map(|costs| (costs, kind.count)));
-        let in_steps: f64 = tables.map(|(costs, count)| ns(profile, costs) * count as f64).sum();
-        profile.imbalance.is_none().then(|| (ns(profile, &profile.total) - in_steps).max(0.0))
-    };
-    let outside_ns = profiles.try_map(outside)?;
-    let message = format!(
-        "Kernel time beyond what steady steps take (in warm-up, between steps or in a few slow ones) went from {} to {}. That is not judged; `dbg gpu steps` shows where it is.",
-        time(outside_ns.base as Ns),
-        time(outside_ns.new as Ns)
-    );
-    let all_ns = profiles.map(|profile| ns(profile, &profile.total)).most();
-    (100.0 * outside_ns.delta().abs() > NOTABLE_PCT * all_ns)
-        .then(|| Warning::new(Diagnostic::OutsideSteps, message))
 }
 
 /// Launches alone cannot tell a longer run from one pass through more layers.

@@ -162,6 +162,7 @@ impl From<OldProfile> for Profile {
             losses: old.losses,
             peak_bytes: old.peak_bytes,
             tensor_peak_bytes: None,
+            holders: Vec::new(),
             imbalance,
             conditions: None,
             kinds: Vec::from_iter(main),

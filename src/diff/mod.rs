@@ -21,6 +21,7 @@ mod kernels;
 mod kinds;
 mod machine;
 mod memory;
+mod outside;
 mod recording;
 mod refuse;
 mod report;
@@ -64,7 +65,7 @@ fn terms<'a>(sides: Both<&'a Side>, basis: Basis, config: &Config) -> Result<Ter
     }
     Ok(Terms {
         kernels: Kernels::of(sides),
-        sites: Sites::of(sides),
+        sites: Sites::of(&sides.map(|side| side.profiles().flat_map(|profile| &profile.places).collect())),
         names,
         has_format_1: sides.any(Side::is_format_1),
         has_same_overhead: !sides.map(Side::has_lines).differ(),

@@ -40,6 +40,12 @@ fn whereabouts(place: &Whereabouts) -> String {
     words.into_iter().flatten().collect()
 }
 
+/// `, most at train.py:12`, or nothing.
+fn most_at(place: &Whereabouts) -> String {
+    let place = whereabouts(place);
+    if place.is_empty() { place } else { format!(", most{place}") }
+}
+
 struct Words<'a> {
     kind: &'a Judged<'a>,
     basis: Basis,
@@ -98,8 +104,7 @@ impl Words<'_> {
                 format!("syncs{per} {counted}{place}, and {idles} after them")
             }
             (CauseKind::Idle, Some(counted)) => {
-                let most = if place.is_empty() { String::new() } else { format!(", most{place}") };
-                format!("launches{per} {counted}{most}, and {idles}")
+                format!("launches{per} {counted}{}, and {idles}", most_at(&cause.place))
             }
             (CauseKind::Idle, None) if is_worse => {
                 format!("a {}{place} makes the GPU wait {amount}{per}", cause.name)
@@ -154,7 +159,9 @@ impl Words<'_> {
 
 fn of_memory(cause: &Cause, verdict: Verdict) -> Option<String> {
     let (before, after) = cause.before_bytes.zip(cause.after_bytes)?;
-    let words = format!("{} {} from {} to {}", cause.name, way(after > before), bytes(before), bytes(after));
+    let most = most_at(&cause.place);
+    let words =
+        format!("{} {} from {} to {}{most}", cause.name, way(after > before), bytes(before), bytes(after));
     ((after > before) == (verdict == Verdict::Regressed)).then_some(words)
 }
 

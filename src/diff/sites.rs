@@ -1,7 +1,6 @@
 //! When two places in two runs are the same: by what both runs know of them, and wherever a line has moved in its file.
 
 use super::both::{Both, Which};
-use super::side::Side;
 use crate::analysis::profile::Place;
 use crate::model::Line;
 use std::collections::{BTreeMap, HashMap};
@@ -32,7 +31,7 @@ pub struct Sites<'a> {
     moved: HashMap<&'a str, &'a str>,
 }
 
-/// A line that launches, waits or stalls.
+/// A line that launches, waits, stalls or allocates.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Written<'a> {
     number: u32,
@@ -45,10 +44,6 @@ struct Written<'a> {
 struct Function<'a> {
     file: &'a str,
     name: &'a str,
-}
-
-fn places(side: &Side) -> impl Iterator<Item = &Place> {
-    side.profiles().flat_map(|profile| &profile.places)
 }
 
 /// Lines with the same text are the same, in their order. So are the edited ones, if each side has as many left.
@@ -70,10 +65,10 @@ fn align<'a>(mut lines: Both<Vec<Written<'a>>>, moved: &mut HashMap<&'a str, &'a
 }
 
 impl<'a> Sites<'a> {
-    pub fn of(sides: Both<&'a Side>) -> Self {
+    pub fn of(places: &Both<Vec<&'a Place>>) -> Self {
         let mut functions: BTreeMap<Function, Both<Vec<Written>>> = BTreeMap::new();
         for side in Which::BOTH {
-            for place in places(sides[side]) {
+            for place in &places[side] {
                 let Some(name) = place.line.as_deref() else { continue };
                 let Some(line) = Line::parse(name) else { continue };
                 let function =
@@ -86,7 +81,7 @@ impl<'a> Sites<'a> {
         for lines in functions.into_values() {
             align(lines, &mut moved);
         }
-        let both_have = |has: fn(&Place) -> bool| sides.all(|side| places(side).any(has));
+        let both_have = |has: fn(&Place) -> bool| places.as_ref().all(|own| own.iter().copied().any(has));
         Self {
             have_regions: both_have(|place| !place.regions.is_empty()),
             have_operators: both_have(|place| place.operator.is_some()),

@@ -130,6 +130,18 @@ fn shapes_tell_the_size_where_grids_do_not() {
 }
 
 #[test]
+fn the_size_of_a_warm_up_step_is_no_time_outside_the_steps() {
+    let base = sized(&[4000, 500, 4000, 1000, 500, 4000, 4000], 1.0);
+    let mut new = sized(&[500, 500, 4000, 1000, 4000, 4000, 4000], 1.0);
+    let has_warning = |new: &Trace| {
+        let codes = column(&diff_of(&base, new, "--skip 1", "unchanged")["warnings"], "code");
+        codes.as_array().unwrap().contains(&json!("outside_steps"))
+    };
+    assert!(!has_warning(&new));
+    assert!(has_warning(new.kernel("autotune", -30_000.0, -29_990.0, 14_000.0)));
+}
+
+#[test]
 fn sizes_that_are_far_apart_are_not_compared() {
     let diff = diff_of(&sized(&SHORT, 1.0), &sized(&SHORT.map(|tokens| 4 * tokens), 1.0), "", "inconclusive");
     assert_eq!(diff["reasons"][0]["code"], "other_sizes");

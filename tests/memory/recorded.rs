@@ -2,7 +2,7 @@
 //! weights and ten activations of 2 MiB.
 
 use super::{MIB, codes, findings, mark, python};
-use crate::common::{Run, Sandbox, column, repository_file};
+use crate::common::{Run, Sandbox, column, repository_file, row};
 use crate::stand_in::{BUILT, Machine};
 use serde_json::{Value, json};
 
@@ -68,6 +68,16 @@ fn a_leak_is_on_the_same_line_in_memory_and_in_the_findings() {
     assert_eq!([&first["code"], &first["source_line"]], [&json!("leak"), &growth[0]["source_line"]]);
     sandbox.ok("suggest").says("adds 5.00 MiB of tensors in each step");
     assert_eq!(recorded("sometimes 40", 0).json("memory")["growth"][0]["bytes_per_step"], 5 * MIB / 4);
+}
+
+#[test]
+fn a_new_leak_fails_the_gate_at_its_line() {
+    let machine = machine();
+    for case in ["healthy", "leak"] {
+        collect(&machine, "", "lazy", &format!("{case} 20")).exits(0);
+    }
+    let diff = machine.sandbox.run("diff --json").exits(1).json();
+    assert_eq!(row(&diff["causes"], "kind", "memory")["line_text"], "kept.append(tensor(5))  # leak");
 }
 
 #[test]

@@ -106,6 +106,36 @@ fn without_stacks_holders_go_by_their_operators() {
     );
 }
 
+/// A step in which each line makes so many tensors.
+fn holding(lines: &[(&str, u64)]) -> String {
+    let mut trace = steps(1, |_, _, _| {});
+    let each = lines.iter().flat_map(|(line, tensors)| (0..*tensors).map(move |_| *line));
+    for (at, line) in (1..).zip(each) {
+        allocate(&mut trace, &[line], 30.0 * at as f64, at);
+    }
+    trace.json()
+}
+
+#[test]
+fn a_higher_peak_names_the_line_that_holds_most_of_the_change_wherever_it_has_moved() {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.json", holding(&[("net.py(3): load", 9), ("net.py(8): project", 1)]));
+    sandbox.write("new.json", holding(&[("net.py(5): load", 9), ("net.py(10): project", 4)]));
+    sandbox.write("spread.json", holding(&[("net.py(3): load", 11), ("net.py(8): project", 3)]));
+    sandbox.ok("save main -s base.json --summary");
+    let message = |sides: &str| sandbox.run(&format!("diff {sides} --json")).json()["message"].clone();
+    let rose = "REGRESSED: peak memory of tensors rose from 40.0 MiB to 52.0 MiB, most at net.py:10.";
+    assert_eq!([message("base.json new.json"), message("main new.json")], [rose, rose]);
+    assert_eq!(
+        message("new.json main"),
+        "IMPROVED: peak memory of tensors fell from 52.0 MiB to 40.0 MiB, most at net.py:8."
+    );
+    assert_eq!(
+        message("main spread.json"),
+        "REGRESSED: peak memory of tensors rose from 40.0 MiB to 56.0 MiB."
+    );
+}
+
 #[test]
 fn two_leaks_are_two_findings() {
     let trace = steps(8, |trace, number, start| {

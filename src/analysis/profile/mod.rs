@@ -3,6 +3,7 @@
 
 mod columns;
 mod entries;
+mod holders;
 mod kinds;
 mod launches;
 mod rhythm;
@@ -11,6 +12,7 @@ mod table;
 mod waits;
 mod whole;
 
+pub use holders::PeakHolder;
 pub use kinds::KindProfile;
 pub use rhythm::Rhythm;
 pub use table::{Costs, Entry, HostCosts, Place, Rare, Row, Series, Slot};
@@ -44,6 +46,8 @@ pub struct Profile {
     /// Of the driver's allocations, which hold an allocator's reserve.
     pub peak_bytes: Option<u64>,
     pub tensor_peak_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holders: Vec<PeakHolder>,
     /// Only from a summary of format 1, whose one process is a mean of several: the kernel time of the slowest, over
     /// the mean's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -104,6 +108,7 @@ impl Profile {
             losses: layer.info.warnings.iter().filter(|warning| warning.loses_work()).cloned().collect(),
             peak_bytes: memory::usage(layer, selected).peak_bytes,
             tensor_peak_bytes: memory::tensor_peak_bytes(layer, selected),
+            holders: holders::at_peak(layer, selected),
             imbalance: None,
             conditions: Conditions::of(layer, &whole.judged(layer)),
             total: totals.costs(&slots, host),

@@ -163,8 +163,12 @@ pub struct Slot {
 impl Slot {
     /// Its time in a mean step, with the rare work.
     pub fn mean_ns(&self) -> f64 {
-        let rare_ns = self.rare.map_or(0.0, |rare| rare.ns * rare.rhythm.rate);
-        trimmed_mean(self.ns.values()).unwrap_or(0.0) + rare_ns
+        trimmed_mean(self.ns.values()).unwrap_or(0.0) + self.rare_ns()
+    }
+
+    /// The rare work's part of a mean step.
+    pub fn rare_ns(&self) -> f64 {
+        self.rare.map_or(0.0, |rare| rare.ns * rare.rhythm.rate)
     }
 }
 
