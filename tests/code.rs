@@ -98,6 +98,23 @@ fn modules_form_a_tree_in_which_siblings_are_one_row() {
 }
 
 #[test]
+fn the_headline_of_modules_does_not_go_by_the_limit() {
+    let sandbox = training();
+    let headline = |limit| sandbox.ok(&format!("modules {limit}")).stdout.lines().next().unwrap().to_owned();
+    assert_eq!(headline(1), headline(20));
+    assert!(headline(1).contains("(Linear)"));
+}
+
+#[test]
+fn forward_and_backward_name_the_passes() {
+    let sandbox = training();
+    let names = |pass| column(&sandbox.json(&format!("kernels --region {pass}"))["kernels"], "name");
+    assert_eq!([names("forward"), names("backward")], [json!(["gemm"]), json!(["gemm_nt", "add"])]);
+    let change = &sandbox.json("what-if --faster backward=2")["changes"][0];
+    assert_eq!([&change["matched"]["kind"], &change["gpu_ns"]], [&json!("pass"), &json!(54_000)]);
+}
+
+#[test]
 fn recomputed_work_keeps_its_own_module() {
     let mut trace = Trace::new();
     trace.frame("nn.Module: Head_0", 0.0, 12.0).linear(0, 1.0, 1);

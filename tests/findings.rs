@@ -65,6 +65,32 @@ fn syncs_cost_the_idle_time_after_them_and_not_their_own_length() {
 }
 
 #[test]
+fn the_syncs_that_cost_most_decide_the_words() {
+    let message = |after_read_us: f64, after_upload_us: f64| {
+        let mut trace = Trace::new();
+        let mut time = 0.0;
+        for at in 0..30 {
+            let (route, idle_us) = match at % 3 {
+                0 => ("HtoD (Pinned -> Device)", after_upload_us),
+                _ => ("DtoH (Device -> Pinned)", after_read_us),
+            };
+            trace.kernel(&format!("k{at}"), time, time + 2.0, 100.0).copy(
+                route,
+                4,
+                time + 3.0,
+                time + 102.0,
+                1.0,
+            );
+            trace.call("cudaStreamSynchronize", time + 5.0, 99.0);
+            time += 103.0 + idle_us;
+        }
+        row(&Sandbox::with(&trace).json("suggest")["findings"], "code", "frequent_sync")["message"].clone()
+    };
+    assert_eq!(message(20.0, 20.0), "the program reads back 20 scalars, one at a time");
+    assert_eq!(message(10.0, 80.0), "the program waits for the GPU in 30 syncs");
+}
+
+#[test]
 fn pageable_copies_are_priced_against_pinned_ones_and_own_their_staging_gaps() {
     let mut trace = Trace::new();
     trace.kernel("a", 0.0, 5.0, 5.0).copy("HtoD (Pinned -> Device)", 1_000_000, 6.0, 10.0, 20.0);
@@ -126,6 +152,29 @@ fn a_chain_of_elementwise_kernels_could_cost_as_little_as_its_longest() {
         trace.kernel(&name, call, start, duration);
     }
     finds_only(&trace, "fusible", "gelu", 50);
+}
+
+#[test]
+fn the_chain_that_is_quoted_is_in_the_module_that_is_named() {
+    let mut trace = Trace::new();
+    let chains = [("Norm_0", ["Mul"; 3], 50.0), ("Rope_0", ["Add"; 3], 40.0), ("Rope_0", ["Div"; 3], 30.0)];
+    let mut start = 5.0;
+    for (call, (module, functors, us)) in (0..).map(|at| 10.0 * f64::from(at)).zip(chains) {
+        trace.frame(&format!("nn.Module: {module}"), call, 9.0);
+        for (at, functor) in (1..).map(f64::from).zip(functors) {
+            let name = format!(
+                "void at::native::vectorized_elementwise_kernel<4, at::native::{functor}Functor<float>>(int)"
+            );
+            trace.kernel(&name, call + at, start, us);
+            start += us;
+        }
+        trace.kernel(&format!("gemm{call}"), call + 5.0, start, 10.0);
+        start += 10.0;
+    }
+    let findings = Sandbox::with(&trace).json("suggest")["findings"].take();
+    let finding = row(&findings, "code", "fusible");
+    assert_eq!(finding["module"], "Rope");
+    assert!(finding["evidence"].as_str().unwrap().ends_with("add x3."), "{finding}");
 }
 
 #[test]

@@ -423,6 +423,48 @@ fn only_a_marked_recompilation_is_a_finding_and_it_gives_its_reason() {
 }
 
 #[test]
+fn a_recompilation_costs_its_backward_graph_too() {
+    let sandbox = pausing(
+        "SELECT * FROM (SELECT start, 1000000, 'recompilation', 'size mismatch' FROM stay LIMIT 1 OFFSET 5)
+         UNION ALL SELECT * FROM (SELECT start + 1500000, 1200000, 'compilation', 'backward graph' FROM stay LIMIT 2 OFFSET 5)",
+    );
+    assert_eq!(row(&sandbox.json("suggest")["findings"], "code", "recompilation")["saving_ns"], 2_200_000);
+}
+
+#[test]
+fn time_before_the_first_step_is_no_part_of_it() {
+    let sandbox = steps(1010.0, |trace, start| {
+        if start == 0.0 {
+            trace.kernel("set_up", -50_000.0, -49_995.0, 10.0);
+        }
+        trace.kernel("gemm", start, start + 5.0, 1000.0).call("cudaDeviceSynchronize", start + 2.0, 1005.0);
+    });
+    assert_near_us(&sandbox.json("what-if --skip 0")["step_ns"], 1010.0);
+}
+
+#[test]
+fn a_stream_that_begins_behind_unrecorded_work_does_not_idle() {
+    let mut trace = Trace::new();
+    trace.region("step", 0.0, 5100.0).kernel("arange", 1.0, 5.0, 5.0);
+    trace.stream += 1;
+    trace.kernel("gemm", 20.0, 5000.0, 5000.0);
+    let sandbox = Sandbox::with(&trace);
+    assert_near_us(&sandbox.json("suggest")["judged_ns"], 5010.0);
+    assert_near_us(&sandbox.json("what-if --faster gemm=2")["forecast_step_ns"], 2510.0);
+}
+
+#[test]
+fn idle_time_before_the_first_work_is_told_where_it_is_left_out() {
+    let mut trace = Trace::new();
+    trace.region("step", 0.0, 4000.0).kernel("gemm", 2995.0, 3000.0, 1000.0);
+    let sandbox = Sandbox::with(&trace);
+    let warnings = &sandbox.json("gaps")["warnings"];
+    assert!(row(warnings, "code", "partial_answer")["message"].as_str().unwrap().contains("3.00 ms"));
+    let steady = sandbox.json("gaps --steady");
+    assert_eq!([&steady["idle_ns"], &steady["warnings"]], [&json!(3_000_000), &json!([])]);
+}
+
+#[test]
 fn idle_time_on_the_line_of_a_graph_break_is_that_break_s_alone() {
     let sandbox = pausing("SELECT start, 0, 'graph break', 'a branch' FROM stay LIMIT 1");
     assert_eq!(codes(&sandbox), json!(["graph_break"]));
@@ -485,6 +527,8 @@ fn under_a_filter_a_forecast_is_a_share_of_the_selected_time() {
             &finding["forecast_ns"],
             finding["forecast_pct"].as_f64().unwrap() / 100.0 * judged_us,
         );
+        let text = sandbox.ok(&format!("suggest -s {trace}.sqlite.gz --region {region}"));
+        text.says("in the selected").says("% of the selection)");
     }
 }
 

@@ -4,7 +4,7 @@
 use super::host_index::HostIndex;
 use super::mask::Mask;
 use super::queue::was_queued;
-use super::recorded::{Resumptions, idle_before_first};
+use super::recorded::{Resumptions, idle_before_first, stood_behind_unrecorded};
 use super::whereabouts::Whereabouts;
 use crate::model::*;
 
@@ -185,13 +185,20 @@ struct Past<'a> {
 }
 
 /// Where the selected part of the gap before `after` begins.
-fn selected_from(layer: &Layer, mask: &Mask, before: Option<&Work>, after: &Work) -> Option<Ns> {
+fn selected_from(
+    layer: &Layer,
+    mask: &Mask,
+    before: Option<&Work>,
+    after: &Work,
+    opens_stream: bool,
+) -> Option<Ns> {
     if !mask.selects_steps() {
         return Some(before?.end());
     }
     let step = &layer.derived.segments.list[after.segment?];
     match before {
         _ if !mask.admits(Some(step.standing())) => None,
+        Some(before) if opens_stream && stood_behind_unrecorded(after, before.end()) => None,
         Some(before) if mask.admits_segment(layer, before.segment) => Some(before.end()),
         Some(before) => Some(before.end().max(step.start)),
         None => idle_before_first(layer, after),
@@ -212,11 +219,13 @@ pub fn for_each<'a>(layer: &'a Layer, mask: &Mask, visit: &mut dyn FnMut(Gap<'a>
     let resumptions = Resumptions::of(layer);
     let mut pasts = layer.devices.map(|_| Past::default());
     let mut launched = layer.kernels.map(|_| false);
+    let mut opened = layer.lanes.map(|_| false);
     for (after_at, after) in layer.events.work.iter().enumerate() {
         let device = layer.device_of(after);
         let activity = layer.activity(after.variant);
         let is_first_launch =
             activity.kernel().is_some_and(|kernel| !std::mem::replace(&mut launched[kernel], true));
+        let opens_stream = !std::mem::replace(&mut opened[after.lane], true);
         let Past { latest: before, has_computed } = pasts[device];
         if before.is_none_or(|before| before.end() <= after.end()) {
             pasts[device].latest = Some(after);
@@ -228,7 +237,7 @@ pub fn for_each<'a>(layer: &'a Layer, mask: &Mask, visit: &mut dyn FnMut(Gap<'a>
         if !mask.devices[device] || !passes || before.is_some_and(|before| before.end() >= after.start) {
             continue;
         }
-        let Some(start) = selected_from(layer, mask, before, after) else { continue };
+        let Some(start) = selected_from(layer, mask, before, after, opens_stream) else { continue };
         let start = resumptions.idle_from(start, after);
         if start >= after.start {
             continue;

@@ -72,6 +72,19 @@ pub fn labels_with(layer: &Layer, text: &str) -> Option<(RangeKind, Table<LabelI
     NAMEABLE.into_iter().map(of_kind).find(|(_, wanted)| wanted.rows().contains(&true))
 }
 
+/// The contexts of the pass that `text` names, unless a region has that word. Only some kernels and operators have
+/// these words in their names.
+pub fn pass_named(layer: &Layer, text: &str) -> Option<Table<ContextId, bool>> {
+    let table = &layer.derived.contexts.table;
+    let contexts = match text {
+        "forward" => table.map(|node| node.module.is_some() && !node.is_backward),
+        "backward" => table.map(|node| node.is_backward),
+        _ => return None,
+    };
+    let is_region = matches!(labels_with(layer, text), Some((RangeKind::Region, _)));
+    (!is_region && contexts.rows().contains(&true)).then_some(contexts)
+}
+
 impl Mask {
     pub fn new(layer: &Layer, filter: &Filter) -> Self {
         let kernels = layer.kernels.map(|kernel| filter.passes(&[&kernel.name, &kernel.short]));
@@ -80,14 +93,15 @@ impl Mask {
             None => filter.passes(&[&layer.short_name(id)]),
         });
         let named = filter.region.as_ref().and_then(|text| labels_with(layer, text));
+        let pass = filter.region.as_ref().and_then(|text| pass_named(layer, text));
         Self {
             variants: variants.collect(),
             kernels,
-            contexts: match &named {
+            selects_code: pass.is_some() || matches!(named, Some((RangeKind::Module | RangeKind::Frame, _))),
+            contexts: pass.unwrap_or_else(|| match &named {
                 Some((_, wanted)) => layer.derived.contexts.within(wanted),
                 None => layer.derived.contexts.table.map(|_| filter.region.is_none()),
-            },
-            selects_code: matches!(named, Some((RangeKind::Module | RangeKind::Frame, _))),
+            }),
             devices: layer.devices.map(|device| filter.device.is_none_or(|index| index == device.index)),
             steady: filter.steady && layer.has_steady_steps(),
             kinds: match &filter.kind {

@@ -21,6 +21,20 @@ pub fn idle_before_first(layer: &Layer, first: &Work) -> Option<Ns> {
     (start < first.call && started_promptly).then_some(start)
 }
 
+/// Whether the first recorded work of a stream waited in its queue while the device seemed free from `free` on. It then
+/// stood behind work that was launched before the trace began.
+pub fn stood_behind_unrecorded(first: &Work, free: Ns) -> bool {
+    first.thread.is_some() && first.start - first.call_end().max(free) >= PROMPT_NS
+}
+
+/// The idle time of a steady step before the first work of all, where that is a tenth of the step or more.
+pub fn lead_in_ns(layer: &Layer) -> Option<Ns> {
+    let first = layer.events.work.first()?;
+    let step = &layer.derived.segments.list[first.segment?];
+    let ns = first.start - idle_before_first(layer, first)?;
+    (step.is_steady() && 10 * ns >= step.wall_ns()).then_some(ns)
+}
+
 impl<'a> Resumptions<'a> {
     pub fn of(layer: &'a Layer) -> Self {
         let pauses = layer.events.pauses.iter().filter(|pause| pause.kind == PauseKind::NotRecorded);

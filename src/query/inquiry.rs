@@ -3,9 +3,12 @@
 
 use super::{Listing, Need};
 use crate::analysis::mask::Filter;
+use crate::analysis::mask::Mask;
+use crate::analysis::recorded::lead_in_ns;
 use crate::derive::StepChoice;
 use crate::model::{Diagnostic, Layer, Source, Warning};
 use crate::store::Session;
+use crate::units::time;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
@@ -82,6 +85,17 @@ impl<'a> Inquiry<'a> {
             let message = "PyTorch's profiler gives the line where a function is defined, not the line that ran. \
                            `dbg gpu collect -- COMMAND` records that.";
             self.warn(Warning::new(Diagnostic::DefinitionLines, message));
+        }
+    }
+
+    /// For an answer about idle time. That of a whole trace begins with its first work.
+    pub fn note_lead_in(&self, layer: &Layer, mask: &Mask) {
+        if !mask.selects_steps()
+            && let Some(ns) = lead_in_ns(layer)
+        {
+            let message =
+                format!("The first step also idles for {} before any work. --steady counts that.", time(ns));
+            self.warn(Warning::new(Diagnostic::PartialAnswer, message));
         }
     }
 

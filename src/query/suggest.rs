@@ -16,6 +16,8 @@ pub struct Suggestions {
     pub steps: Option<StepSummary>,
     /// Of a steady step, or of the run after its start-up.
     pub judged_ns: Ns,
+    /// Whether a filter selects only a part of that.
+    pub is_partial: bool,
     pub has_counters: bool,
     pub host_inflated: bool,
     pub findings: Listing<Finding>,
@@ -67,6 +69,7 @@ pub fn suggest(inquiry: &Inquiry) -> Result<Suggestions> {
     Ok(Suggestions {
         steps: shown.steps.clone(),
         judged_ns: shown.judged.total_ns(),
+        is_partial: data.mask.is_partial(),
         host_inflated: data.layer.info.host_inflated,
         has_counters: inquiry.has(Need::Profiled),
         findings: inquiry.list(all_findings(inquiry, &data, &overviews)?),

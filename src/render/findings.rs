@@ -49,7 +49,9 @@ fn place(finding: &Finding) -> String {
     format!("[{}]", Vec::from_iter(parts.into_iter().flatten()).join(", "))
 }
 
-pub fn present(page: &mut Page, findings: &Listing<Finding>, with_evidence: bool) {
+/// Where a filter `is_partial`, the shares are of what it selects.
+pub fn present(page: &mut Page, findings: &Listing<Finding>, is_partial: bool, with_evidence: bool) {
+    let percent = |pct| format!("{}{}", percent(pct), if is_partial { " of the selection" } else { "" });
     for (at, finding) in findings.iter().enumerate() {
         let per = if finding.per_step { "/step" } else { "" };
         let figure = match (finding.code, finding.forecast_ns.zip(finding.forecast_pct)) {
@@ -73,6 +75,14 @@ pub fn present(page: &mut Page, findings: &Listing<Finding>, with_evidence: bool
 impl Report for Suggestions {
     fn present(&self, page: &mut Page) {
         let judged = match &self.steps {
+            Some(steps) if self.is_partial => {
+                format!(
+                    "the selected {} of an average steady step ({})",
+                    time(self.judged_ns),
+                    steps_phrase(steps)
+                )
+            }
+            None if self.is_partial => format!("the selected {}", time(self.judged_ns)),
             Some(steps) => {
                 format!("an average steady step of {} ({})", time(self.judged_ns), steps_phrase(steps))
             }
@@ -84,7 +94,7 @@ impl Report for Suggestions {
             0 => page.headline(format!("Nothing to suggest in {judged}.")),
             count => page.headline(format!("{} in {judged}.", counted(count as u64, "finding"))),
         }
-        present(page, &self.findings, true);
+        present(page, &self.findings, self.is_partial, true);
         if self.findings.more > 0 {
             page.note(format!("and {} more; --limit 0 shows all", self.findings.more));
         }

@@ -101,7 +101,7 @@ impl Summary {
     fn present_memory(&self, page: &mut Page) {
         let mut about_memory = self.findings.clone();
         about_memory.rows.retain(|finding| finding.code.is_about_memory());
-        findings::present(page, &about_memory, false);
+        findings::present(page, &about_memory, self.is_partial, false);
         if self.steps.is_some() {
             page.note(format!("Before that: {}", self.pace()));
         }
@@ -278,7 +278,7 @@ impl Report for Summary {
         self.present_kinds(page);
         self.present_phases(page);
         self.present_devices(page);
-        findings::present(page, &self.findings, false);
+        findings::present(page, &self.findings, self.is_partial, false);
         if !self.devices.is_empty() && !self.is_partial && self.findings.is_empty() {
             page.text("Nothing to suggest: none of the known causes of lost time shows here.");
         }

@@ -1,7 +1,7 @@
 //! What each region launched and called.
 
 use super::finding::Case;
-use super::idle_sums::Idle;
+use super::idle_sums::{Idle, is_scalar_read};
 use super::place::Place;
 use crate::model::*;
 
@@ -29,9 +29,7 @@ pub fn activities(case: &Case, idle: &Idle) -> Vec<Activities> {
         own.work.push(at);
         own.busy_ns += work.duration;
         match layer.activity(work.variant) {
-            Activity::Copy { kind: CopyKind::DeviceToHost, bytes: Some(..=16), .. } => {
-                own.scalar_reads.push(at)
-            }
+            activity if is_scalar_read(activity) => own.scalar_reads.push(at),
             Activity::Kernel { kernel, .. } => own.is_compiled |= is_generated[*kernel],
             _ => {}
         }

@@ -140,15 +140,20 @@ pub fn fusible(case: &Case) -> Vec<Proposal> {
         }
     }
     let findings = by_region.into_values().map(|chains| {
-        let largest = &chains[0];
-        let mut place = regions.place(largest.context);
-        place.mark(0, Some(largest.at_ns));
+        let mut place = regions.place(chains[0].context);
         let mut edit = Edit::default();
         for at in chains.iter().flat_map(|chain| &chain.absorbed) {
             let work = &layer.events.work[*at];
             place.weigh(work.context, work.duration);
             edit.remove(*at);
         }
+        // The example is from the module that is named.
+        let module_of =
+            |chain: &Chain| layer.derived.contexts[chain.context].module.map(|id| layer.labels[id].pattern());
+        let named = &place.address(layer).module;
+        let largest =
+            chains.iter().find(|chain| named.is_some() && module_of(chain) == *named).unwrap_or(&chains[0]);
+        place.mark(0, Some(largest.at_ns));
         let occurrences = chains.iter().map(|chain| chain.occurrences).sum();
         let message = format!("{} runs elementwise kernels that could be fused", place.subject(layer));
         let evidence = format!(

@@ -44,7 +44,7 @@ fn sync_fix(layer: &Layer, place: &Place, reads_scalars: bool) -> &'static str {
     } else if reads_scalars {
         "This is the shape of .item() in a loop. Compute the values together, keep them on the GPU, and read them once."
     } else if place.is_under(layer, "aten::_to_copy") {
-        "Each of these copies waits for the GPU. Make the tensor on the GPU, or copy it from pinned memory with non_blocking=True."
+        "The costliest are copies, which wait for the GPU. Make the tensor on the GPU, or copy it from pinned memory with non_blocking=True."
     } else {
         "Queue the work and wait once at the end. A stream keeps its launches in order without a sync."
     }
@@ -72,7 +72,8 @@ fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) 
     let idle_ns = sum.ns + gaps.between_syncs_ns;
     let subject = sum.place.subject(layer);
     let reads = own.scalar_reads.len() as u64;
-    let reads_scalars = 2 * reads >= syncs;
+    // The words go by the idle time, as the place does.
+    let reads_scalars = 2 * gaps.after_reads_ns >= sum.ns;
     let each = units::time(idle_ns / syncs as Ns);
     let words = Words {
         message: if reads_scalars {

@@ -71,6 +71,8 @@ impl<'a> Sum<'a> {
 pub struct Gaps<'a> {
     pub short_after_sync: Sum<'a>,
     pub long_after_sync: Sum<'a>,
+    /// The part of those two that follows the read of a scalar.
+    pub after_reads_ns: Ns,
     /// The part of `short` that lies between two syncs in close succession.
     pub between_syncs_ns: Ns,
     pub allocating: Sum<'a>,
@@ -90,6 +92,7 @@ impl<'a> Gaps<'a> {
         Self {
             short_after_sync: Sum::none(region),
             long_after_sync: Sum::none(region),
+            after_reads_ns: 0,
             between_syncs_ns: 0,
             allocating: Sum::none(region),
             short: Sum::none(region),
@@ -144,6 +147,10 @@ fn checkpoint_contexts(layer: &Layer) -> Option<Table<ContextId, bool>> {
     };
     let labels = layer.labels.map(writes);
     labels.rows().contains(&true).then(|| layer.derived.contexts.within(&labels))
+}
+
+pub fn is_scalar_read(activity: &Activity) -> bool {
+    matches!(activity, Activity::Copy { kind: CopyKind::DeviceToHost, bytes: Some(..=16), .. })
 }
 
 fn is_most(gap: &Gap, parts: &[Part], accepts: impl Fn(&Part) -> bool) -> bool {
@@ -292,6 +299,9 @@ impl<'a> Idle<'a> {
             gaps.long_after_sync.add(self.layer, gap, parts);
         } else {
             gaps.short_after_sync.add(self.layer, gap, parts);
+        }
+        if gap.before.is_some_and(|before| is_scalar_read(self.layer.activity(before.variant))) {
+            gaps.after_reads_ns += gap.duration();
         }
         if let Some(since) = self.since_sync[gap.device].replace(SinceSync { region, count: 0, ns: 0 })
             && since.region == region

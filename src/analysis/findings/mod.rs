@@ -48,6 +48,9 @@ const LEAST_SHARE_PCT: f64 = 0.5;
 /// A replay takes a pass over all work, so only the largest savings get a forecast.
 const MOST_FORECASTS: usize = 12;
 
+/// A forecast this many times what its rule measured needs a word.
+const FAR_MORE: f64 = 1.5;
+
 fn matters(finding: &Finding) -> bool {
     finding.code.is_about_memory() || finding.share_pct >= LEAST_SHARE_PCT
 }
@@ -99,6 +102,10 @@ fn forecast(mask: &Mask, judged: &Judged, replay: &Replay, proposals: &mut [Prop
         finding.forecast_pct = Some(units::share(forecast_ns, whole_ns));
         // It can also win time that its rule does not see, as when fewer launches relieve the host.
         if forecast_ns > finding.saving_ns {
+            if forecast_ns as f64 > FAR_MORE * finding.saving_ns as f64 {
+                finding.evidence +=
+                    " The forecast is more than that, since the fix also shortens other waits.";
+            }
             let recorded_ns = whole_ns.max(judged.total_ns());
             finding.saving_ns = forecast_ns;
             finding.share_pct = finding.share_pct.max(units::share(forecast_ns, recorded_ns));

@@ -36,7 +36,9 @@ pub fn garbage_collection(case: &Case, sum: &Sum) -> Option<Proposal> {
             Some("generation 0") => {
                 "These collect young objects. Make fewer in each step, or raise gc.set_threshold()."
             }
-            _ => "Call gc.freeze() once after set-up, so that collections pass over what lives for good.",
+            _ => {
+                "Call gc.freeze() once after set-up, so that collections pass over what lives for good. Where that is done, keep fewer new objects alive."
+            }
         },
     };
     let finding = case.finding(Code::GarbageCollection, &sum.place, sum.ns, words);
@@ -80,6 +82,14 @@ pub fn recompilation(case: &Case) -> Option<Proposal> {
         place.offer(pause.end - pause.start, pause.context, Some((pause.start, pause.end)));
         total_ns += pause.end - pause.start;
     }
+    // A new graph's backward pass is compiled when it first runs, later in the same step.
+    let step_of = |pause: &Pause| layer.segment_at(pause.thread, pause.start);
+    let is_in_step =
+        |pause: &&Pause| step_of(pause).is_some_and(|id| layer.derived.segments.list[id].kind.is_some());
+    let follows =
+        |pause: &&Pause| again.clone().any(|own| own.end <= pause.start && step_of(own) == step_of(pause));
+    let backward = pauses(case, PauseKind::Compilation).filter(is_in_step).filter(follows);
+    total_ns += backward.map(|pause| pause.end - pause.start).sum::<Ns>();
     let words = Words {
         message: format!("torch.compile compiles again, because {reason}"),
         evidence: format!(

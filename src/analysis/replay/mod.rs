@@ -17,6 +17,7 @@ pub use tolls::has_known_cost;
 
 use super::mask::Mask;
 use super::queue::LAUNCH_LATENCY_NS;
+use super::recorded::stood_behind_unrecorded;
 use crate::model::*;
 use crate::stats::median_ns;
 use edit::Change;
@@ -135,6 +136,24 @@ impl<'a> Replay<'a> {
         (total_ns as f64 / self.units) as Ns
     }
 
+    fn counts(&self, work: &Work) -> bool {
+        self.counts_all || work.segment.is_some_and(|segment| self.counts[segment])
+    }
+
+    /// The recorded time from the end of `latest` to `work` that is no part of its step, as with the gaps.
+    fn outside_step_ns(&self, latest: &Work, work: &Work, link: &Link) -> Ns {
+        let Some(step) = work.segment.filter(|_| !self.counts_all) else { return 0 };
+        let [previous, _] = link.after;
+        let until = if previous.is_none() && stood_behind_unrecorded(work, latest.end()) {
+            work.start
+        } else if self.counts(latest) {
+            return 0;
+        } else {
+            self.layer.derived.segments.list[step].start
+        };
+        (until - latest.end()).max(0)
+    }
+
     /// Visits the work that counts, with the time by which it moves the end of all work so far.
     fn play(&self, edit: &Edit, without: Without, mut visit: impl FnMut(&Work, Ns)) {
         let all = self.graph.work();
@@ -151,6 +170,8 @@ impl<'a> Replay<'a> {
             let mut host = first.from;
             // Time counts from the first work, unless the host was seen before its launch.
             let mut horizon = (first.from < first.to).then_some(first.from);
+            // What ended last in the recording.
+            let mut latest: Option<&Work> = None;
             for node in self.graph.nodes(process) {
                 let own_ns = node.to - node.from - cuts.within(node.from, node.to);
                 let at = match node.action {
@@ -178,8 +199,12 @@ impl<'a> Replay<'a> {
                 let std::ops::Range { start, end } = place(work, &link, host, changes[at], &ends);
                 ends[at] = end;
                 let before: Ns = horizon.unwrap_or(start);
-                if self.counts_all || work.segment.is_some_and(|segment| self.counts[segment]) {
-                    visit(work, (end - before).max(0));
+                if self.counts(work) {
+                    let outside_ns = latest.map_or(0, |latest| self.outside_step_ns(latest, work, &link));
+                    visit(work, (end - before - outside_ns).max(0));
+                }
+                if latest.is_none_or(|latest| latest.end() <= work.end()) {
+                    latest = Some(work);
                 }
                 horizon = Some(before.max(end));
             }

@@ -27,6 +27,9 @@ pub struct Modules {
     /// Of work without a stack.
     pub unplaced_ns: Ns,
     pub modules: Listing<ModuleRow>,
+    /// The one that launches most itself, whether the limit keeps it or not.
+    #[serde(skip)]
+    pub busiest: Option<ModuleRow>,
     #[serde(skip)]
     pub unsteady_idle_ns: Ns,
 }
@@ -241,6 +244,7 @@ pub fn by_module(
         let node = &tree.nodes[*at];
         node.cost != Cost::default() && node.members.iter().all(|member| is_named(&layer.labels[*member]))
     });
+    let busiest = shown.iter().max_by_key(|at| tree.nodes[**at].self_ns).map(|at| tree.row(*at));
     // The limit keeps the heaviest, and so each one's parent too.
     let mut heaviest = shown.clone();
     heaviest.sort_by_key(|at| Reverse(tree.nodes[*at].cost.gpu_ns));
@@ -259,6 +263,7 @@ pub fn by_module(
         outside_line: largest.map(|(line, _)| layer.labels[*line].name.clone()),
         unplaced_ns: in_none_ns - outside_ns,
         modules: Listing { rows: rows.collect(), more: kept.more },
+        busiest,
         unsteady_idle_ns: costs.unsteady_idle_ns,
     })
 }

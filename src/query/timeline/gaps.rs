@@ -92,7 +92,9 @@ impl Seed {
 }
 
 pub fn gaps(inquiry: &Inquiry) -> Result<Gaps> {
-    Ok(from_events(inquiry, inquiry.data(Need::Timeline, Depth::Events)?))
+    let data = inquiry.data(Need::Timeline, Depth::Events)?;
+    inquiry.note_lead_in(&data.layer, &data.mask);
+    Ok(from_events(inquiry, data))
 }
 
 pub fn from_events(inquiry: &Inquiry, Data { layer, mask }: Data) -> Gaps {

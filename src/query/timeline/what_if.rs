@@ -1,6 +1,6 @@
 //! `what-if`: the time that a step would take after a change, from an edited replay.
 
-use crate::analysis::mask::{Filter, Mask, labels_with, names_class};
+use crate::analysis::mask::{Filter, Mask, labels_with, names_class, pass_named};
 use crate::analysis::replay::{Edit, Replay, Without};
 use crate::error::problem;
 use crate::model::*;
@@ -53,7 +53,7 @@ pub struct ChangeRow {
 }
 
 worded_enum! {
-Subject { Kernel = "kernel", Region = "region", Operator = "operator", Module = "module", Line = "line" }
+Subject { Kernel = "kernel", Region = "region", Operator = "operator", Module = "module", Line = "line", Pass = "pass" }
 }
 
 /// What a text was taken for.
@@ -99,11 +99,20 @@ fn named_code(layer: &Layer, judged: &Mask, text: &str) -> Option<Named> {
     Some(Named { mask: judged.narrowed(|context| within[context]), matched })
 }
 
+fn named_pass(layer: &Layer, judged: &Mask, text: &str) -> Option<Named> {
+    let within = pass_named(layer, text)?;
+    let matched =
+        Matched { text: text.to_owned(), kind: Subject::Pass, names: BTreeSet::from([text.to_owned()]) };
+    Some(Named { mask: judged.narrowed(|context| within[context]), matched })
+}
+
 fn named(layer: &Layer, judged: &Mask, text: &str) -> Result<Named> {
-    named_work(layer, judged, text).or_else(|| named_code(layer, judged, text)).ok_or_else(|| {
-        let message = format!("no kernel, region, operator, module or line has {text:?} in its name");
-        problem(Diagnostic::UnknownName, message, "`dbg gpu kernels`, `lines` and `modules` list them.")
-    })
+    [named_pass, named_work, named_code].into_iter().find_map(|named| named(layer, judged, text)).ok_or_else(
+        || {
+            let message = format!("no kernel, region, operator, module or line has {text:?} in its name");
+            problem(Diagnostic::UnknownName, message, "`dbg gpu kernels`, `lines` and `modules` list them.")
+        },
+    )
 }
 
 fn without(layer: &Layer, Named { mask, matched }: &Named) -> Edit {

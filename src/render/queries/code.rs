@@ -84,7 +84,7 @@ impl Modules {
 
 impl Report for Modules {
     fn present(&self, page: &mut Page) {
-        match self.modules.iter().max_by_key(|row| row.self_ns) {
+        match &self.busiest {
             Some(top) => page.headline(format!(
                 "{} ({}) launches the most GPU work itself: {}, {} of all.",
                 top.path,

@@ -126,7 +126,14 @@ impl Memory {
             ));
         }
         if self.is_pytorch && !self.tensors {
-            page.note("PyTorch keeps its blocks as a reserve for tensors. A plain `dbg gpu collect` records those too.");
+            let tensors = match self.inside.tensor_peak_bytes {
+                Some(peak) => format!(
+                    "Those peak at {} in the whole run; `memory` without a filter shows them.",
+                    bytes(peak)
+                ),
+                None => "A plain `dbg gpu collect` records those too.".to_owned(),
+            };
+            page.note(format!("PyTorch keeps its blocks as a reserve for tensors. {tensors}"));
         }
         if self.static_bytes > 0 {
             page.note(format!("The peak includes {} of static variables.", bytes(self.static_bytes)));
