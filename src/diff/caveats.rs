@@ -30,7 +30,7 @@ pub fn all(
         let config = &config.for_kind(kind.pair.name);
         let notable_ns = NOTABLE_PCT.max(config.threshold()) / 100.0 * kind.gpu.total.before_ns as f64;
         let is_notable = |ns: Ns| ns as f64 >= notable_ns.max(1.0);
-        warnings.extend(step_not_judged(kind));
+        warnings.extend(step_not_judged(kind, sides.base.is_partial));
         warnings.extend(
             kind.gpu.doubted.iter().filter(|cause| is_notable(cause.change.delta_ns.abs())).map(not_judged),
         );
@@ -48,11 +48,16 @@ pub fn all(
     warnings
 }
 
-fn step_not_judged(kind: &Judged) -> Option<Warning> {
+fn step_not_judged(kind: &Judged, is_partial: bool) -> Option<Warning> {
     let step = kind.unjudged_step()?;
     let subject = kind.pair.name.map_or("The run".to_owned(), |name| format!("A {}", step_word(Some(name))));
+    let why = if is_partial {
+        "it may lie in work that the filters leave out."
+    } else {
+        "it lies in no one place, and a host's pace differs from run to run. Three or more runs a side (diff --collect) can settle it."
+    };
     let message = format!(
-        "{subject} took {} before and {} after ({:+.0}%). That is not judged: it lies in no one place, and a host's pace differs from run to run. Three or more runs a side (diff --collect) can settle it.",
+        "{subject} took {} before and {} after ({:+.0}%). That is not judged: {why}",
         time(step.before_ns),
         time(step.after_ns),
         step.pct()

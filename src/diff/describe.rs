@@ -7,7 +7,7 @@ use super::sheet::{Cell, Sheet, kernels, sum};
 use crate::analysis::profile::Place;
 use std::collections::BTreeMap;
 
-/// A rank is named if it has this share of a change. Two ranks that changed alike have half each.
+/// A rank is named, and a module alone, if it has this share of a change. Two ranks that changed alike have half each.
 const MOST_OF_IT: f64 = 0.75;
 
 /// The key with the largest sum.
@@ -25,6 +25,7 @@ impl Whereabouts {
             region: place.regions.last().cloned(),
             operator: place.operator.clone(),
             module: place.module.clone(),
+            has_other_modules: false,
             source_line: place.line.clone(),
             line_text: place.text.clone(),
             rank: None,
@@ -49,7 +50,9 @@ impl Whereabouts {
         let has_ranks = sheet.parts(more).any(|part| part.profile.rank != cell.profile.rank);
         let rank =
             largest(ranks).filter(|(_, own)| has_ranks && *own > MOST_OF_IT * all).and_then(|(rank, _)| rank);
-        Self { rank, ..Self::at(cell.place()) }
+        let has_other_modules =
+            module.is_some() && inside().map(|cell| surplus(cell)).sum::<f64>() <= MOST_OF_IT * all;
+        Self { rank, has_other_modules, ..Self::at(cell.place()) }
     }
 }
 

@@ -151,6 +151,8 @@ pub struct Whereabouts {
     pub region: Option<String>,
     pub operator: Option<String>,
     pub module: Option<String>,
+    /// Whether other modules have a quarter of the change or more.
+    pub has_other_modules: bool,
     /// `file(line): function`
     pub source_line: Option<String>,
     pub line_text: Option<String>,

@@ -34,6 +34,7 @@ fn whereabouts(place: &Whereabouts) -> String {
     let part = place.module.as_ref().or(place.operator.as_ref()).or(place.region.as_ref());
     let words = [
         part.map(|part| format!(" in {part}")),
+        place.has_other_modules.then(|| " and other modules".to_owned()),
         place.source_line.as_ref().map(|line| format!(" at {}", Line::link(line))),
         place.rank.map(|rank| format!(" on rank {rank}")),
     ];

@@ -19,6 +19,8 @@ pub struct Side {
     pub runs: Vec<Vec<Profile>>,
     /// `focus`, `ignore` and `kind`, which apply to a profile, so that they serve summaries too.
     pub(super) names: Filter,
+    /// Whether any filter leaves out a part of each step.
+    pub(super) is_partial: bool,
     pub(super) derived_version: u32,
     warnings: Vec<Warning>,
 }
@@ -51,6 +53,7 @@ impl Side {
             meta: session.meta.clone(),
             runs,
             names: name_filter(selection),
+            is_partial: selection.filter.splits_steps(),
             derived_version: DERIVED_VERSION,
             warnings: inquiry.take_warnings(),
         };
@@ -102,6 +105,7 @@ impl Side {
             meta,
             runs,
             names: name_filter(selection),
+            is_partial: selection.filter.splits_steps(),
             derived_version,
             warnings,
         };

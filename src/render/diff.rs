@@ -6,6 +6,7 @@ use crate::model::Line;
 use crate::query::Listing;
 use crate::units::{bytes, counted, mean_count, signed_time, time};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 const MOST_SHIFTS: usize = 6;
 
@@ -31,29 +32,53 @@ pub fn remark(cause: &Cause) -> Option<String> {
     }
 }
 
-fn causes_table<'a>(causes: &'a Listing<&'a Cause>) -> Table<'a, &'a Cause> {
-    let is_timed = |cause: &Cause| cause.kind != CauseKind::Memory;
+/// The peak before and after, where the cause is memory.
+fn peaks(cause: &Cause) -> Option<(u64, u64)> {
+    cause.before_bytes.zip(cause.after_bytes).filter(|_| cause.kind == CauseKind::Memory)
+}
+
+fn part(cause: &Cause) -> Option<String> {
+    let place = &cause.place;
+    place.module.clone().or(place.operator.clone()).or(place.region.clone())
+}
+
+fn line(cause: &Cause) -> Option<String> {
+    cause.place.source_line.as_deref().map(Line::link)
+}
+
+fn causes_table<'a>(causes: &'a Listing<&'a Cause>, message: &str) -> Table<'a, &'a Cause> {
+    // The names need the room of a column that only repeats the sentence.
+    let is_said = |cell: fn(&Cause) -> Option<String>| {
+        let cells = BTreeSet::from_iter(causes.iter().filter_map(|cause| cell(cause)));
+        cells.len() == 1 && message.split(' ').any(|word| cells.contains(word.trim_end_matches(['.', ','])))
+    };
+    let is_part_said = is_said(part);
+    let is_line_said = is_said(line);
     Table::listing(causes)
-        .figure("change", |cause| is_timed(cause).then(|| signed_time(cause.change.delta_ns)))
-        .figure("95%", |cause| spread(&cause.change))
-        .time("before", |cause| {
-            (is_timed(cause) && cause.fate != Some(Fate::New)).then_some(cause.change.before_ns)
+        .figure("change", |cause| match peaks(cause) {
+            Some((before, after)) => {
+                format!("{}{}", if after > before { '+' } else { '-' }, bytes(after.abs_diff(before)))
+            }
+            None => signed_time(cause.change.delta_ns),
         })
-        .time("after", |cause| {
-            (is_timed(cause) && cause.fate != Some(Fate::Gone)).then_some(cause.change.after_ns)
+        .figure("95%", |cause| spread(&cause.change))
+        .figure("before", |cause| match peaks(cause) {
+            Some((before, _)) => Some(bytes(before)),
+            None => (cause.fate != Some(Fate::New)).then(|| time(cause.change.before_ns)),
+        })
+        .figure("after", |cause| match peaks(cause) {
+            Some((_, after)) => Some(bytes(after)),
+            None => (cause.fate != Some(Fate::Gone)).then(|| time(cause.change.after_ns)),
         })
         .figure("calls", |cause| match (mean_count(cause.before_count?), mean_count(cause.after_count?)) {
             (before, after) if before == after => Some(after),
             (before, after) => Some(format!("{before} > {after}")),
         })
         .name("cause", |cause| cause.title())
-        .name("in", |cause| {
-            let place = &cause.place;
-            place.module.clone().or(place.operator.clone()).or(place.region.clone())
-        })
-        .word("line", |cause| cause.place.source_line.as_deref().map(Line::link))
+        .name("most in", |cause| if is_part_said { None } else { part(cause) })
+        .word("line", |cause| if is_line_said { None } else { line(cause) })
         .figure("rank", |cause| cause.place.rank.map(|rank| rank.to_string()))
-        .word("", |cause| remark(cause))
+        .word("", |cause| if peaks(cause).is_some() { None } else { remark(cause) })
 }
 
 fn kinds_table(kinds: &[KindVerdict]) -> Table<'_, KindVerdict> {
@@ -132,7 +157,7 @@ impl Report for ShownDiff<'_> {
             causes.sort_by_key(|cause| (!cause.counts, if cause.counts { cause.change.delta_ns } else { 0 }));
         }
         let listing = Listing::new(causes.iter().copied(), self.limit);
-        page.table(causes_table(&listing));
+        page.table(causes_table(&listing, &diff.message));
         for cause in causes.iter().take(self.limit.unwrap_or(usize::MAX).min(MOST_SHIFTS)) {
             if let Some(earlier) = &cause.renamed_from {
                 page.note(format!("{} was {earlier}.", cause.short_name));

@@ -45,6 +45,24 @@ fn a_change_names_its_module_and_its_line_where_the_line_now_stands() {
 }
 
 #[test]
+fn a_change_in_several_modules_is_not_laid_on_one() {
+    let diff = diff_of(&usual_model(), &model(5, [660.0, 340.0], "gemm_a", |_| {}), "", "regressed");
+    assert!(
+        diff["message"].as_str().unwrap().contains("(+100 us) in Mlp and other modules"),
+        "{}",
+        diff["message"]
+    );
+}
+
+#[test]
+fn a_step_time_that_moved_outside_a_filter_is_not_laid_on_the_host() {
+    let diff =
+        diff_of(&usual_model(), &model(5, [600.0, 900.0], "gemm_a", |_| {}), "--region Mlp", "unchanged");
+    let warning = row(&diff["warnings"], "code", "step_not_judged");
+    assert!(warning["message"].as_str().unwrap().ends_with("work that the filters leave out."));
+}
+
+#[test]
 fn another_kernel_for_the_same_call_is_one_row_and_no_change() {
     let diff = diff_of(&usual_model(), &model(5, [600.0, 300.0], "gemm_b", |_| {}), "", "unchanged");
     assert_eq!(column(&diff["kernels"], "kernels"), json!([1, 2]));
