@@ -146,6 +146,13 @@ fn one_pause_does_not_make_steps_of_a_quick_run_of_launches() {
 }
 
 #[test]
+fn a_few_turns_are_not_cut_at_a_kernel_that_comes_twice_in_each() {
+    let turn = [("gemm", 1, 100.0), ("a", 3, 100.0), ("b", 2, 100.0), ("gemm", 1, 100.0), ("c", 2, 50.0)];
+    let count = |turns| steps(&phases(&turn.repeat(turns)), "")["count"].clone();
+    assert_eq!([2, 3, 4, 6].map(count), [Value::Null, Value::Null, json!(4), json!(6)]);
+}
+
+#[test]
 fn a_kernel_that_also_runs_between_two_loops_does_not_split_a_step() {
     let step = [("a", 1, 100.0), ("b", 1, 100.0), ("c", 1, 100.0)];
     let program = [step.repeat(40), vec![("a", 3, 1.0)], step.repeat(40)].concat();

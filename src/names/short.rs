@@ -183,8 +183,9 @@ pub fn short_name(signature: &Signature, full_name: &str) -> String {
     if let Some(((_, word), what)) = driver.and_then(|driver| Some((driver, driven(&arguments)?))) {
         return typed(format!("{word} {what}"));
     }
-    // `enable_sm90_or_later<...>` and its like only keep a kernel from other architectures.
-    let inner = words(&arguments).into_iter().find(|word| !is_plumbing(word) && !word.starts_with("enable_"));
+    // `enable_sm90_or_later<...>`, `gfx950_t` and their like only keep a kernel from other architectures.
+    let names_architecture = |word: &str| word.starts_with("enable_") || word.starts_with("gfx");
+    let inner = words(&arguments).into_iter().find(|word| !is_plumbing(word) && !names_architecture(word));
     if let Some(inner) = inner
         && WRAPPERS.contains(&function)
     {

@@ -149,6 +149,7 @@ fn a_class_is_what_a_kernel_does_and_not_what_it_is_next_to() {
         ("triton_tem_fused_flex_attention_0", Class::Attention),
         ("triton_for_fused_0", Class::Foreach),
         ("fmha_cutlassB_f32_aligned_64x64_k64_dropout_sm80", Class::Attention),
+        ("void ck_tile::kentry<ck_tile::gfx950_t, 2, ck_tile::FmhaFwdKernel<float>>(int)", Class::Attention),
         ("reshape_and_cache_flash_kernel", Class::Copy),
         ("create_flashinfer_kv_indices_triton", Class::Index),
         ("BatchDecodeWithPagedKVCacheKernel", Class::Attention),

@@ -143,6 +143,11 @@ fn detect(evidence: &Evidence, choice: &StepChoice, hears_all: bool) -> Result<(
     let mut segments = Segments::default();
     if let Some((at, reason)) = choose(&scored) {
         segments = std::mem::take(&mut scored[at].candidate.segments);
+        let score = scored[at].considered.score;
+        for better in scored.iter_mut().filter(|own| own.considered.score > score) {
+            better.considered.reason =
+                "a region marks steps that agree with the best score, and knows their edges";
+        }
         scored[at].considered.chosen = true;
         scored[at].considered.reason = reason;
     }

@@ -165,9 +165,11 @@ impl Calls {
         // One launch that is repeated for a while, before many others, is a phase.
         let later_kernels = || (settled..self.len()).filter(|at| self.kernel_ns(*at, at + 1) > 0).count();
         let is_phase = usual.calls == 1 && 2 * (count + 1) <= later_kernels();
+        // Where two kinds of piece take turns, one of them is half of all and one more.
+        let is_most = 2 * usual_pieces.count() > pieces().filter(|(from, _)| *from >= settled).count() + 1;
         let is_period = count >= FEWEST_STEPS - 1
             && 2 * usual_ns > judged_ns
-            && 2 * usual_pieces.count() > pieces().filter(|(from, _)| *from >= settled).count()
+            && is_most
             && covered_ns as f64 > LEAST_SHARE * self.kernel_ns(0, self.len()) as f64
             && !is_phase;
         is_period.then(|| Period { usual, regularity: usual_ns as f64 / judged_ns as f64, anchors })
