@@ -156,6 +156,54 @@ fn the_summary_s_utilisation_counts_idle_time() {
     assert_near(&summary["sampled"]["tensor_pct"], 20.0);
 }
 
+/// A report of ncu's, with each launch's compute and memory throughput in percent, and its GB/s from DRAM.
+fn profiled(launches: &[(&str, [u32; 3])]) -> String {
+    let mut csv = String::from("ID,Kernel Name,Section Name,Metric Name,Metric Unit,Metric Value\n");
+    for (id, (kernel, [compute, memory, gb_s])) in launches.iter().enumerate() {
+        let metrics = [
+            ("Duration", "ns", 50_000),
+            ("Compute (SM) Throughput", "%", *compute),
+            ("Memory Throughput", "%", *memory),
+            ("Memory Throughput", "Gbyte/s", *gb_s),
+            ("Achieved Occupancy", "%", 90),
+        ];
+        for (name, unit, value) in metrics {
+            csv += &format!("{id},\"{kernel}\",GPU Speed Of Light Throughput,{name},{unit},{value}\n");
+        }
+    }
+    csv
+}
+
+#[test]
+fn bound_and_bandwidth_say_nothing_that_the_counters_contradict() {
+    let (sandbox, _) = imported("");
+    let launches =
+        [("gemm", [90, 30, 300]), ("gemm", [30, 90, 900]), ("copy", [5, 95, 1]), ("middling", [50, 40, 400])];
+    sandbox.write("ncu.csv", profiled(&launches));
+    sandbox.ok("import report.sqlite ncu.csv");
+    sandbox
+        .ok("bound gemm")
+        .says("by memory in some launches and by compute in others")
+        .says("smaller products");
+    sandbox.ok("bound middling").says("more blocks would not fit");
+    sandbox.ok("bandwidth").says("and not by DRAM: copy.");
+}
+
+#[test]
+fn bound_takes_the_short_name_that_the_timeline_gives() {
+    let sandbox = Sandbox::new();
+    let name = |driver| format!("void at::native::{driver}<4, at::native::MulFunctor<float>>(int)");
+    let profiled_name = name("vectorized_elementwise_kernel");
+    let mut trace = Trace::new();
+    trace.kernel(&profiled_name, 0.0, 5.0, 50.0).kernel(&name("elementwise_kernel"), 1.0, 55.0, 10.0);
+    sandbox.write("trace.json", trace.json());
+    sandbox.write("ncu.csv", profiled(&[(&profiled_name, [10, 80, 800])]));
+    sandbox.ok("import trace.json ncu.csv");
+    let short = sandbox.json("kernels")["kernels"][0]["short_name"].take();
+    assert_eq!(short, "elementwise mul f32 [vectorized]");
+    assert_eq!(sandbox.json(&format!("bound {short}"))["bound"], "memory");
+}
+
 #[test]
 fn ncu_s_figures_win_and_other_kernels_keep_their_samples() {
     let (sandbox, _) = imported("");

@@ -2,7 +2,7 @@
 
 use super::{CounterRow, Launch, Measured, Profile};
 use crate::analysis::findings::{Diagnosis, diagnose};
-use crate::error::problem;
+use crate::error::{code_and_hint, problem};
 use crate::model::*;
 use crate::query::partners::partners;
 use crate::query::{Inquiry, Listing, Need};
@@ -81,7 +81,13 @@ pub fn metrics(inquiry: &Inquiry, number: usize, text: Option<&str>) -> Result<L
 }
 
 pub fn bound(inquiry: &Inquiry, text: &str) -> Result<Limit> {
-    let (layer, id) = inquiry.locate_kernel(text, Need::Counters)?;
+    let (layer, id) = match inquiry.locate_kernel(text, Need::Counters) {
+        // The timeline has more kernels, so its short names say more to tell them apart.
+        Err(error) if code_and_hint(&error).0 == Diagnostic::UnknownName => {
+            inquiry.locate_kernel(text, Need::Totals)?
+        }
+        found => found?,
+    };
     let name = &layer.kernels[id].name;
     if !layer.profiled.is_empty() {
         return profiled_bound(inquiry, id, text);
@@ -108,6 +114,7 @@ fn profiled_bound(inquiry: &Inquiry, id: KernelId, text: &str) -> Result<Limit> 
     let mut profile = Profile::read(inquiry, None, Depth::Sums)?;
     profile.selected.retain(|launch| launch.kernel == id);
     let row = profile.per_kernel().pop().ok_or_else(|| none_selected(text))?;
+    profile.warn_of_mixed_bounds(inquiry);
     let layer = &profile.layer;
     let launch = &layer.profiled[row.launch.unwrap_or(1) - 1];
     if row.bound.is_none() {

@@ -62,6 +62,9 @@ fn rate_row(launch: CounterRow, roof: Option<Roof>) -> RateRow {
 
 fn rates(inquiry: &Inquiry, text: Option<&str>) -> Result<(Option<Roof>, Vec<RateRow>)> {
     let measured = Measured::read(inquiry, text)?;
+    if let Some(profile) = &measured.profile {
+        profile.warn_of_mixed_bounds(inquiry);
+    }
     let launches = measured.per_kernel();
     let stated = launches.iter().find_map(|row| row.counters.peak_bandwidth_gb_s);
     let roof_of = |gb_s| Roof::new(Basis::Rated, Ceilings { memory_gb_s: Some(gb_s), ..Ceilings::default() });

@@ -1,7 +1,7 @@
 //! `counters`, `bound` and `occupancy`.
 
 use super::parts::{NOTHING_MATCHES, bar, decimal};
-use crate::model::{Bound, Counters, Rule, Sampling};
+use crate::model::{Bound, Class, Counters, Rule, Sampling};
 use crate::query::counters::list::{CounterList, LaunchMetrics, Limit, MetricRow};
 use crate::query::counters::occupancy::{Limiter, Occupancy};
 use crate::render::page::Block;
@@ -10,6 +10,8 @@ use crate::units::{self, counted, percent, time};
 use std::collections::BTreeSet;
 
 const BAR_WIDTH: usize = 30;
+/// With this occupancy, the SMs have about all the warps that they can hold.
+const FULL_PCT: f64 = 80.0;
 
 /// "is bound by memory"
 pub fn verdict(counters: &Counters) -> &'static str {
@@ -175,6 +177,12 @@ impl Report for Limit {
         let loads = launch.counters.loads;
         match launch.bound {
             _ if !self.diagnoses.is_empty() => {}
+            Some(Bound::Latency) if launch.counters.occupancy_pct >= Some(FULL_PCT) => {
+                page.text("No unit is at its limit, and more blocks would not fit. Give each thread more independent work, or wider loads.")
+            }
+            Some(Bound::Compute) if matches!(launch.class, Class::Matmul | Class::Conv | Class::Attention) => {
+                page.text("Only less arithmetic helps: a narrower type, or smaller products.")
+            }
             Some(Bound::Latency) => {
                 page.text("No unit is busy. Give it more blocks, or more independent work per thread.")
             }

@@ -66,11 +66,17 @@ impl Report for Roofline {
     }
 }
 
+/// Whether it is bound by memory, and DRAM is less than half as busy as its busiest memory unit.
+fn is_bound_on_chip(row: &RateRow) -> bool {
+    let loads = row.bandwidth_pct.zip(row.launch.counters.memory_throughput_pct);
+    row.launch.bound == Some(Bound::Memory) && loads.is_some_and(|(dram, busiest)| 2.0 * dram < busiest)
+}
+
 impl Report for Bandwidth {
     fn present(&self, page: &mut Page) {
         let rates = &self.0;
         let Some(top) = rates.kernels.first() else { return page.text(NOTHING_MATCHES) };
-        let is_limited = |row: &&RateRow| row.launch.bound == Some(Bound::Memory);
+        let is_limited = |row: &&RateRow| row.launch.bound == Some(Bound::Memory) && !is_bound_on_chip(row);
         let (top, kind) =
             rates.kernels.iter().find(is_limited).map_or((top, ""), |top| (top, "memory-bound "));
         let reach =
@@ -101,6 +107,11 @@ impl Report for Bandwidth {
                 .word("bound", |row| bound_cell(row.launch.bound, row.launch.counters.sampling))
                 .name("kernel", |row| row.launch.short_name.clone()),
         );
+        let on_chip = rates.kernels.iter().filter(|row| is_bound_on_chip(row));
+        let names = Vec::from_iter(on_chip.map(|row| row.launch.short_name.as_str()));
+        if !names.is_empty() {
+            page.note(format!("Bound by shared memory or a cache, and not by DRAM: {}.", names.join(", ")));
+        }
         note_sampling(page, rates.kernels.iter().map(|row| row.launch.counters.sampling));
         if let Some((basis, rate)) = rates.ceilings.and_then(|roof| Some((roof.basis, roof.memory_gb_s?))) {
             page.note(format!("The card's {basis} ceiling is {}.", bandwidth(rate)));
