@@ -40,6 +40,16 @@ fn real_recordings_import_again_with_the_same_totals_steps_and_regions() {
 }
 
 #[test]
+fn the_driver_s_blocks_do_not_come_back_as_tensors() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("examples/traces/gpt2.gpu.db.zst").ok("import gpt2.gpu.db.zst");
+    sandbox.ok("export --to perfetto -o out.json.gz");
+    assert_same(&sandbox, "memory", &["peak_bytes", "allocations"]);
+    assert_eq!(sandbox.json("memory -s out.json.gz")["tensor_peak_bytes"], Value::Null);
+    assert_eq!(sandbox.json("diff latest out.json.gz")["verdict"], "unchanged");
+}
+
+#[test]
 fn ranks_import_again_as_ranks_with_their_waits_and_their_collectives() {
     let sandbox = four_ranks([500.0, 500.0, 900.0, 500.0]);
     assert_eq!(sandbox.json("export --to perfetto -o out.json.gz")["warnings"], json!([]));

@@ -191,7 +191,9 @@ impl Writer<'_> {
             let device = self.tracks.device_numbers[event.device];
             if change != 0 {
                 let ts = Micros(event.time - self.origin);
-                write!(self.out, ",\n{{\"ph\":\"i\",\"s\":\"t\",\"name\":\"[memory]\",{track},\"ts\":{ts},")?;
+                // PyTorch's name is for its tensors.
+                let name = if event.kind == MemoryKind::Tensor { "[memory]" } else { "[driver memory]" };
+                write!(self.out, ",\n{{\"ph\":\"i\",\"s\":\"t\",\"name\":\"{name}\",{track},\"ts\":{ts},")?;
                 write!(
                     self.out,
                     r#""args":{{"Device Type":1,"Device Id":{device},"Addr":{address},"Bytes":{change}}}}}"#

@@ -1,4 +1,5 @@
 //! The events of PyTorch's `profile_memory`: its allocator's blocks, and the requests that it could not meet.
+//! Our own export has the driver's blocks in the same form.
 
 use super::event::{Event, integer, nanoseconds, track};
 use super::kineto::thread;
@@ -15,13 +16,16 @@ pub struct Reader {
     earlier: BTreeMap<u32, TensorReport>,
 }
 
+fn add_block(report: TensorReport, kind: MemoryKind, builder: &mut Builder) {
+    let TensorReport { moment, address, bytes, .. } = report;
+    let change = MemoryChange { is_alloc: report.action == Action::Allocate, kind, address, bytes };
+    builder.host.memory(moment.time, change, report.device, moment.thread, 0);
+}
+
 fn add(report: TensorReport, builder: &mut Builder) {
     builder.host.tensor(report);
     if report.action != Action::Refuse {
-        let TensorReport { moment, address, bytes, .. } = report;
-        let is_alloc = report.action == Action::Allocate;
-        let change = MemoryChange { is_alloc, kind: MemoryKind::Tensor, address, bytes };
-        builder.host.memory(moment.time, change, report.device, moment.thread, 0);
+        add_block(report, MemoryKind::Tensor, builder);
     }
 }
 
@@ -30,7 +34,8 @@ impl Reader {
         let args = &event.args;
         let is_refusal = event.name == b"[OutOfMemory]";
         let is_on_gpu = integer(args.device_type).is_some_and(|own| GPU_TYPES.contains(&own));
-        if !is_on_gpu || !is_refusal && event.name != b"[memory]" {
+        let is_driver_s = event.name == b"[driver memory]";
+        if !is_on_gpu || !(is_refusal || is_driver_s || event.name == b"[memory]") {
             return;
         }
         let (Some(time), Some(change)) = (nanoseconds(event.ts), integer::<i64>(args.bytes)) else {
@@ -49,6 +54,10 @@ impl Reader {
             bytes: change.unsigned_abs(),
             reserved_bytes: integer(args.total_reserved),
         };
+        if is_driver_s {
+            let kind = if report.address == 0 { MemoryKind::Static } else { MemoryKind::Device };
+            return add_block(report, kind, builder);
+        }
         add(report, builder);
 
         let before = integer::<i64>(args.total_allocated)
