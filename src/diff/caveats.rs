@@ -30,7 +30,7 @@ pub fn all(
         let config = &config.for_kind(kind.pair.name);
         let notable_ns = NOTABLE_PCT.max(config.threshold()) / 100.0 * kind.gpu.total.before_ns as f64;
         let is_notable = |ns: Ns| ns as f64 >= notable_ns.max(1.0);
-        warnings.extend(step_not_judged(kind, sides.base.is_partial));
+        warnings.extend(step_not_judged(kind, sides.base.is_partial || !config.ignore.is_empty()));
         warnings.extend(
             kind.gpu.doubted.iter().filter(|cause| is_notable(cause.change.delta_ns.abs())).map(not_judged),
         );

@@ -18,6 +18,8 @@ pub struct Gpu {
     /// What counts, added up. 0 if that is no change.
     pub net_ns: f64,
     pub total: Change,
+    /// The change in the work that gate.toml ignores, or judges by thresholds of its own.
+    pub ruled_ns: f64,
     /// Of all kernels but the collectives.
     pub kernels: Estimate,
     /// What counts, then the rest summed up. Together they add up to `total`.
@@ -115,6 +117,7 @@ pub fn judge(sheet: &Sheet, families: &[Cells], config: &Config) -> Gpu {
         net_ns: if net_ns.abs() < least_ns { 0.0 } else { net_ns },
         total: Change::together(rows.iter().map(|row| &row.change))
             .within(&sheet.gpu_time(&sheet.select(|_| true))),
+        ruled_ns: sheet.gpu_time(&sheet.select(|cell| !is_under_general_rule(cell, config))).delta(),
         kernels,
         causes: causes(&rows),
         rows,

@@ -31,10 +31,12 @@ fn moved(subject: &str, change: &Change) -> String {
 
 /// ` in lm_head at train.py:12 on rank 3`, or as much of that as is known.
 fn whereabouts(place: &Whereabouts) -> String {
-    let part = place.module.as_ref().or(place.operator.as_ref()).or(place.region.as_ref());
+    // The members of a Sequential have only numbers.
+    let module = place.module.as_ref().filter(|path| path.contains(char::is_alphabetic));
+    let part = module.or(place.operator.as_ref()).or(place.region.as_ref());
     let words = [
         part.map(|part| format!(" in {part}")),
-        place.has_other_modules.then(|| " and other modules".to_owned()),
+        (module.is_some() && place.has_other_modules).then(|| " and other modules".to_owned()),
         place.source_line.as_ref().map(|line| format!(" at {}", Line::link(line))),
         place.rank.map(|rank| format!(" on rank {rank}")),
     ];
@@ -140,13 +142,17 @@ impl Words<'_> {
 
     fn of_no_change(&self) -> String {
         let gpu = &self.kind.gpu.total;
-        let words = format!(
+        let mut words = format!(
             "{} went from {} to {} ({:+.1}%)",
             self.gpu_work(),
             time(gpu.before_ns),
             time(gpu.after_ns),
             gpu.pct()
         );
+        let ruled_ns = self.kind.gpu.ruled_ns as i64;
+        if 2 * ruled_ns.abs() > gpu.delta_ns.abs() {
+            words += &format!(", with {} under rules of gate.toml", signed_time(ruled_ns));
+        }
         let counting = self.kind.host.iter().flat_map(|host| &host.causes).find(|cause| cause.counts);
         if let Some(cause) = counting {
             return format!("{words}, but {}", self.of_cause(cause));

@@ -57,12 +57,13 @@ impl<'a> Judged<'a> {
         }
     }
 
-    /// The change of its step time, if that is far and what counts does not explain it.
+    /// The change of its step time, if that is far, and neither what counts nor work under rules explains it.
     pub fn unjudged_step(&self) -> Option<Change> {
         let step = self.host.as_ref()?.step;
+        let explained_ns = self.net_ns() + self.gpu.ruled_ns;
         let rest = Both {
-            base: step.before_ns as f64 + self.net_ns().max(0.0),
-            new: step.after_ns as f64 - self.net_ns().min(0.0),
+            base: step.before_ns as f64 + explained_ns.max(0.0),
+            new: step.after_ns as f64 - explained_ns.min(0.0),
         };
         let has_moved_far = |ns: Both<f64>| ns.most() >= FAR * ns.least();
         (has_moved_far(step.both()) && has_moved_far(rest)).then_some(step)

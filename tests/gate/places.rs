@@ -63,6 +63,17 @@ fn a_step_time_that_moved_outside_a_filter_is_not_laid_on_the_host() {
 }
 
 #[test]
+fn a_change_that_a_rule_ignores_is_said_to_be_under_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("base.json", usual_model().json());
+    sandbox.write("new.json", model(5, [600.0, 900.0], "gemm_a", |_| {}).json());
+    sandbox.write("store/gate.toml", "[[module]]\nname = 'Head'\nignore = true");
+    let diff = diff_in(&sandbox, "base.json new.json", "unchanged");
+    assert!(diff["message"].as_str().unwrap().ends_with("(+60.0%), with +600 us under rules of gate.toml."));
+    assert_eq!(diff["warnings"], json!([]));
+}
+
+#[test]
 fn another_kernel_for_the_same_call_is_one_row_and_no_change() {
     let diff = diff_of(&usual_model(), &model(5, [600.0, 300.0], "gemm_b", |_| {}), "", "unchanged");
     assert_eq!(column(&diff["kernels"], "kernels"), json!([1, 2]));
