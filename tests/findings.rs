@@ -44,6 +44,21 @@ fn short_kernels_with_gaps_between_them_are_launch_bound() {
 }
 
 #[test]
+fn launch_overhead_on_many_lines_is_not_laid_on_one() {
+    let message = |lines: u32| {
+        let mut trace = Trace::new();
+        for line in 0..lines {
+            let length = 420.0 / f64::from(lines);
+            trace.frame(&format!("net.py({}): run", line + 1), f64::from(line) * length - 1.0, length);
+        }
+        spaced(&mut trace, 42, 10.0, 2.0);
+        Sandbox::with(&trace).json("suggest")["findings"][0]["message"].take()
+    };
+    assert_eq!(message(1), "net.py:1 is bound by launch overhead");
+    assert_eq!(message(3), "the program is bound by launch overhead");
+}
+
+#[test]
 fn pauses_that_recur_among_many_launches_are_launch_overhead_and_not_io() {
     let mut trace = Trace::new();
     trace.region("update", 0.0, 20_000.0);

@@ -170,6 +170,14 @@ fn memory_finds_the_peak_what_was_live_then_the_leak_and_the_churn() {
     for at in 0..10 {
         trace.memory(41.0 + f64::from(at), 0x300, 64).memory(41.5 + f64::from(at), 0x300, -64);
     }
+    // These are all in use at once, so none could serve again.
+    for at in 0..10_u32 {
+        trace.memory(100.0 + f64::from(at), 0x400 + u64::from(at), 8).memory(
+            120.0,
+            0x400 + u64::from(at),
+            -8,
+        );
+    }
     let sandbox = Sandbox::with(&trace);
     let answer = sandbox.json("memory");
     assert_eq!(["peak_bytes", "leaked_bytes"].map(|key| &answer[key]), [6000, 1000]);

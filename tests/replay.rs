@@ -450,6 +450,8 @@ fn a_stream_that_begins_behind_unrecorded_work_does_not_idle() {
     trace.kernel("gemm", 20.0, 5000.0, 5000.0);
     let sandbox = Sandbox::with(&trace);
     assert_near_us(&sandbox.json("suggest")["judged_ns"], 5010.0);
+    let warning = &sandbox.json("gaps")["warnings"][0]["message"];
+    assert!(warning.as_str().unwrap().starts_with("4.99 ms of this is a wait behind work"));
     assert_near_us(&sandbox.json("what-if --faster gemm=2")["forecast_step_ns"], 2510.0);
 }
 

@@ -27,12 +27,35 @@ pub fn stood_behind_unrecorded(first: &Work, free: Ns) -> bool {
     first.thread.is_some() && first.start - first.call_end().max(free) >= PROMPT_NS
 }
 
+/// The longest such wait in a steady step, where it is a tenth of the step or more.
+pub fn unrecorded_wait_ns(layer: &Layer) -> Option<Ns> {
+    let mut opened = layer.lanes.map(|_| false);
+    let mut ends = layer.devices.map(|_| None);
+    let mut longest_ns = None;
+    for work in &layer.events.work {
+        let end = &mut ends[layer.device_of(work)];
+        if !std::mem::replace(&mut opened[work.lane], true)
+            && let Some(free) = *end
+            && stood_behind_unrecorded(work, free)
+            && is_much_of_step(layer, work, work.start - free)
+        {
+            longest_ns = longest_ns.max(Some(work.start - free));
+        }
+        *end = (*end).max(Some(work.end()));
+    }
+    longest_ns
+}
+
+fn is_much_of_step(layer: &Layer, work: &Work, ns: Ns) -> bool {
+    let step = work.segment.map(|id| &layer.derived.segments.list[id]);
+    step.is_some_and(|step| step.is_steady() && 10 * ns >= step.wall_ns())
+}
+
 /// The idle time of a steady step before the first work of all, where that is a tenth of the step or more.
 pub fn lead_in_ns(layer: &Layer) -> Option<Ns> {
     let first = layer.events.work.first()?;
-    let step = &layer.derived.segments.list[first.segment?];
     let ns = first.start - idle_before_first(layer, first)?;
-    (step.is_steady() && 10 * ns >= step.wall_ns()).then_some(ns)
+    is_much_of_step(layer, first, ns).then_some(ns)
 }
 
 impl<'a> Resumptions<'a> {

@@ -4,7 +4,7 @@
 use super::{Listing, Need};
 use crate::analysis::mask::Filter;
 use crate::analysis::mask::Mask;
-use crate::analysis::recorded::lead_in_ns;
+use crate::analysis::recorded::{lead_in_ns, unrecorded_wait_ns};
 use crate::derive::StepChoice;
 use crate::model::{Diagnostic, Layer, Source, Warning};
 use crate::store::Session;
@@ -88,14 +88,23 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    /// For an answer about idle time. That of a whole trace begins with its first work.
-    pub fn note_lead_in(&self, layer: &Layer, mask: &Mask) {
-        if !mask.selects_steps()
-            && let Some(ns) = lead_in_ns(layer)
-        {
-            let message =
-                format!("The first step also idles for {} before any work. --steady counts that.", time(ns));
-            self.warn(Warning::new(Diagnostic::PartialAnswer, message));
+    /// For an answer about idle time. That of a whole trace runs from its first work, whatever came before.
+    pub fn note_start_of_trace(&self, layer: &Layer, mask: &Mask) {
+        if mask.selects_steps() {
+            return;
+        }
+        let warn = |message| self.warn(Warning::new(Diagnostic::PartialAnswer, message));
+        if let Some(ns) = lead_in_ns(layer) {
+            warn(format!(
+                "The first step also idles for {} before any work. --steady counts that.",
+                time(ns)
+            ));
+        }
+        if let Some(ns) = unrecorded_wait_ns(layer) {
+            warn(format!(
+                "{} of this is a wait behind work that the trace lacks. --steady leaves that out.",
+                time(ns)
+            ));
         }
     }
 

@@ -154,7 +154,9 @@ impl<'a> Starved<'a> {
     }
 
     fn message(&self, layer: &Layer) -> String {
-        let first = self.sum.place.subject(layer);
+        let place = &self.sum.place;
+        let is_one_line = place.is_mostly_on(layer, place.address(layer).line);
+        let first = if is_one_line { place.subject(layer) } else { place.whole(layer).to_owned() };
         let subject = match self.others[..] {
             [] => first,
             [second] => format!("{first} and {second}"),

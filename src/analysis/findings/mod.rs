@@ -103,8 +103,7 @@ fn forecast(mask: &Mask, judged: &Judged, replay: &Replay, proposals: &mut [Prop
         // It can also win time that its rule does not see, as when fewer launches relieve the host.
         if forecast_ns > finding.saving_ns {
             if forecast_ns as f64 > FAR_MORE * finding.saving_ns as f64 {
-                finding.evidence +=
-                    " The forecast is more than that, since the fix also shortens other waits.";
+                finding.evidence += " The forecast counts other waits too, which the fix shortens.";
             }
             let recorded_ns = whole_ns.max(judged.total_ns());
             finding.saving_ns = forecast_ns;

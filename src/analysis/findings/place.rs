@@ -130,8 +130,15 @@ impl<'a> Place<'a> {
         let line = layer.label_name(*line).map(Line::link);
         // The members of a Sequential have only numbers.
         let module = module.clone().filter(|path| path.contains(char::is_alphabetic));
-        let whole = if self.region.is_some() { "the step" } else { "the program" };
-        self.part_of_step(layer).map(str::to_owned).or(module).or(line).unwrap_or_else(|| whole.to_owned())
+        match (self.part_of_step(layer), module.or(line)) {
+            (None, Some(code)) => code,
+            _ => self.whole(layer).to_owned(),
+        }
+    }
+
+    /// The subject of a sentence about all its lines.
+    pub fn whole(&self, layer: &Layer) -> &'a str {
+        self.part_of_step(layer).unwrap_or(if self.region.is_some() { "the step" } else { "the program" })
     }
 
     /// " in forward", or nothing.

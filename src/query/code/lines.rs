@@ -50,7 +50,7 @@ pub struct LineRow {
 pub fn lines(inquiry: &Inquiry, text: Option<&str>, innermost: Innermost) -> Result<Lines> {
     let Data { layer, mask } = &inquiry.data(Need::Stacks, Depth::Events)?;
     inquiry.note_definition_lines(layer);
-    inquiry.note_lead_in(layer, mask);
+    inquiry.note_start_of_trace(layer, mask);
     Ok(by_line(inquiry, layer, &Costs::of(layer, mask), text, innermost))
 }
 

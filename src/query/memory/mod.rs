@@ -14,7 +14,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A size that one place allocates and frees this often is churn.
 const CHURN: u64 = 10;
@@ -96,6 +96,20 @@ fn groups<'a>(names: &Names, blocks: impl Iterator<Item = &'a Block<'a>>, by_siz
     groups
 }
 
+/// The sizes that are allocated again after one was freed. `blocks` are in order of their allocation.
+fn sizes_that_return<'a>(blocks: impl Iterator<Item = &'a Block<'a>>) -> BTreeSet<u64> {
+    let mut first_frees: FxHashMap<u64, Ns> = FxHashMap::default();
+    let mut sizes = BTreeSet::new();
+    for block in blocks {
+        let first_free = first_frees.entry(block.alloc.bytes).or_insert(Ns::MAX);
+        if *first_free <= block.alloc.time {
+            sizes.insert(block.alloc.bytes);
+        }
+        *first_free = block.freed_at.unwrap_or(Ns::MAX).min(*first_free);
+    }
+    sizes
+}
+
 fn bytes_of(groups: &[Group]) -> u64 {
     groups.iter().fold(0, |sum, group| sum.saturating_add(group.bytes))
 }
@@ -140,7 +154,8 @@ pub fn memory(inquiry: &Inquiry) -> Result<Memory> {
     let leaks = groups(&names, traced().filter(|block| block.is_leak()), false);
     let freed = || traced().filter(|block| block.freed_at.is_some());
     let mut churn = groups(&names, freed(), true);
-    churn.retain(|group| group.blocks >= CHURN);
+    let returning = sizes_that_return(freed());
+    churn.retain(|group| group.blocks >= CHURN && returning.contains(&group.largest_bytes));
     let mut largest = Largest::new(inquiry.limit);
     traced().for_each(|block| largest.offer(i64::try_from(block.alloc.bytes).unwrap_or(i64::MAX), block));
 

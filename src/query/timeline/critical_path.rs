@@ -169,6 +169,7 @@ pub fn critical_path(inquiry: &Inquiry, late_ns: Ns) -> Result<CriticalPath> {
     if layer.info.coverage.with_call == 0 {
         inquiry.warn_partial(Need::HostCalls);
     }
+    inquiry.note_start_of_trace(layer, &data.mask);
     let mut parts: BTreeMap<_, Ns> = BTreeMap::new();
     let mut kinds = BTreeMap::<Link, Ns>::new();
     let mut off_path_ns = 0;

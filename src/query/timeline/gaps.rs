@@ -93,7 +93,7 @@ impl Seed {
 
 pub fn gaps(inquiry: &Inquiry) -> Result<Gaps> {
     let data = inquiry.data(Need::Timeline, Depth::Events)?;
-    inquiry.note_lead_in(&data.layer, &data.mask);
+    inquiry.note_start_of_trace(&data.layer, &data.mask);
     Ok(from_events(inquiry, data))
 }
 
