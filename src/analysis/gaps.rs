@@ -4,7 +4,7 @@
 use super::host_index::HostIndex;
 use super::mask::Mask;
 use super::queue::was_queued;
-use super::recorded::{Resumptions, idle_before_first, stood_behind_unrecorded};
+use super::recorded::{Before, Resumptions, idle_before_first, idle_in_step_from};
 use super::whereabouts::Whereabouts;
 use crate::model::*;
 
@@ -196,13 +196,12 @@ fn selected_from(
         return Some(before?.end());
     }
     let step = &layer.derived.segments.list[after.segment?];
-    match before {
-        _ if !mask.admits(Some(step.standing())) => None,
-        Some(before) if opens_stream && stood_behind_unrecorded(after, before.end()) => None,
-        Some(before) if mask.admits_segment(layer, before.segment) => Some(before.end()),
-        Some(before) => Some(before.end().max(step.start)),
-        None => idle_before_first(layer, after),
+    if !mask.admits(Some(step.standing())) {
+        return None;
     }
+    let Some(work) = before else { return idle_before_first(layer, after) };
+    let before = Before { work, is_selected: mask.admits_segment(layer, work.segment) };
+    Some(idle_in_step_from(step, before, after, opens_stream))
 }
 
 fn is_one_off(layer: &Layer, gap: &Gap) -> bool {

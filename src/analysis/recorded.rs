@@ -23,7 +23,7 @@ pub fn idle_before_first(layer: &Layer, first: &Work) -> Option<Ns> {
 
 /// Whether the first recorded work of a stream waited in its queue while the device seemed free from `free` on. It then
 /// stood behind work that was launched before the trace began.
-pub fn stood_behind_unrecorded(first: &Work, free: Ns) -> bool {
+fn stood_behind_unrecorded(first: &Work, free: Ns) -> bool {
     first.thread.is_some() && first.start - first.call_end().max(free) >= PROMPT_NS
 }
 
@@ -44,6 +44,25 @@ pub fn unrecorded_wait_ns(layer: &Layer) -> Option<Ns> {
         *end = (*end).max(Some(work.end()));
     }
     longest_ns
+}
+
+/// The work that ends last before a gap.
+pub struct Before<'a> {
+    pub work: &'a Work,
+    /// Whether it is in one of the steps that are asked about.
+    pub is_selected: bool,
+}
+
+/// From when the gap before `after` belongs to `step`, which is that work's. The gaps and the replay both go by this.
+pub fn idle_in_step_from(step: &Segment, before: Before, after: &Work, opens_stream: bool) -> Ns {
+    let free = before.work.end();
+    if opens_stream && stood_behind_unrecorded(after, free) {
+        after.start
+    } else if before.is_selected {
+        free
+    } else {
+        free.max(step.start)
+    }
 }
 
 fn is_much_of_step(layer: &Layer, work: &Work, ns: Ns) -> bool {

@@ -214,6 +214,11 @@ impl Cause {
         }
     }
 
+    /// Its bytes before and after.
+    pub fn bytes(&self) -> Option<(u64, u64)> {
+        self.before_bytes.zip(self.after_bytes)
+    }
+
     pub(super) fn is_rest(&self) -> bool {
         self.kind == CauseKind::Idle && self.name == Self::REST
     }

@@ -3,7 +3,7 @@
 use super::basis::Basis;
 use super::report::{Cause, CauseKind, Change, Check, Fate, Verdict, Whereabouts};
 use super::verdict::{Judged, Outcome};
-use crate::model::{Line, Warning};
+use crate::model::{Label, Line, Warning};
 use crate::units::{bytes, mean_count, percent, signed_time, time};
 
 /// `train step`, or `step` where the kind's name says no more.
@@ -31,8 +31,7 @@ fn moved(subject: &str, change: &Change) -> String {
 
 /// ` in lm_head at train.py:12 on rank 3`, or as much of that as is known.
 fn whereabouts(place: &Whereabouts) -> String {
-    // The members of a Sequential have only numbers.
-    let module = place.module.as_ref().filter(|path| path.contains(char::is_alphabetic));
+    let module = place.module.as_ref().filter(|path| Label::is_telling(path));
     let part = module.or(place.operator.as_ref()).or(place.region.as_ref());
     let words = [
         part.map(|part| format!(" in {part}")),
@@ -165,7 +164,7 @@ impl Words<'_> {
 }
 
 fn of_memory(cause: &Cause, verdict: Verdict) -> Option<String> {
-    let (before, after) = cause.before_bytes.zip(cause.after_bytes)?;
+    let (before, after) = cause.bytes()?;
     let most = most_at(&cause.place);
     let words =
         format!("{} {} from {} to {}{most}", cause.name, way(after > before), bytes(before), bytes(after));

@@ -105,6 +105,11 @@ impl Label {
         parts.collect::<Vec<_>>().join(".")
     }
 
+    /// Whether a `pattern` tells a reader anything. The members of a Sequential have only numbers.
+    pub fn is_telling(pattern: &str) -> bool {
+        pattern.contains(char::is_alphabetic)
+    }
+
     /// Whether this module is `other`'s parent, or further up, by their paths.
     pub fn is_above(&self, other: &Label) -> bool {
         other.name.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('.'))

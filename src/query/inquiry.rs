@@ -2,8 +2,7 @@
 //! `sources` picks the layers that can answer it, `data` reads them, and `digests` reads what was stored with them.
 
 use super::{Listing, Need};
-use crate::analysis::mask::Filter;
-use crate::analysis::mask::Mask;
+use crate::analysis::mask::{Filter, Mask};
 use crate::analysis::recorded::{lead_in_ns, unrecorded_wait_ns};
 use crate::derive::StepChoice;
 use crate::model::{Diagnostic, Layer, Source, Warning};

@@ -24,7 +24,7 @@ fn spread(change: &Change) -> Option<String> {
 }
 
 pub fn remark(cause: &Cause) -> Option<String> {
-    let sizes = cause.before_bytes.zip(cause.after_bytes).filter(|(before, after)| before != after);
+    let sizes = cause.bytes().filter(|(before, after)| before != after);
     match (cause.fate, sizes) {
         (Some(fate @ (Fate::New | Fate::Gone)), _) => Some(fate.to_string()),
         (_, Some((before, after))) => Some(format!("{} > {}", bytes(before), bytes(after))),
@@ -34,7 +34,7 @@ pub fn remark(cause: &Cause) -> Option<String> {
 
 /// The peak before and after, where the cause is memory.
 fn peaks(cause: &Cause) -> Option<(u64, u64)> {
-    cause.before_bytes.zip(cause.after_bytes).filter(|_| cause.kind == CauseKind::Memory)
+    if cause.kind == CauseKind::Memory { cause.bytes() } else { None }
 }
 
 fn part(cause: &Cause) -> Option<String> {

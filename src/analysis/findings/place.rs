@@ -128,8 +128,7 @@ impl<'a> Place<'a> {
     pub fn subject(&self, layer: &Layer) -> String {
         let Address { line, module, .. } = self.address(layer);
         let line = layer.label_name(*line).map(Line::link);
-        // The members of a Sequential have only numbers.
-        let module = module.clone().filter(|path| path.contains(char::is_alphabetic));
+        let module = module.clone().filter(|path| Label::is_telling(path));
         match (self.part_of_step(layer), module.or(line)) {
             (None, Some(code)) => code,
             _ => self.whole(layer).to_owned(),

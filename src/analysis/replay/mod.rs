@@ -17,7 +17,7 @@ pub use tolls::has_known_cost;
 
 use super::mask::Mask;
 use super::queue::LAUNCH_LATENCY_NS;
-use super::recorded::stood_behind_unrecorded;
+use super::recorded::{Before, idle_in_step_from};
 use crate::model::*;
 use crate::stats::median_ns;
 use edit::Change;
@@ -140,18 +140,16 @@ impl<'a> Replay<'a> {
         self.counts_all || work.segment.is_some_and(|segment| self.counts[segment])
     }
 
-    /// The recorded time from the end of `latest` to `work` that is no part of its step, as with the gaps.
+    /// The recorded time from the end of `latest` to `work` that is no part of its step.
     fn outside_step_ns(&self, latest: &Work, work: &Work, link: &Link) -> Ns {
-        let Some(step) = work.segment.filter(|_| !self.counts_all) else { return 0 };
-        let [previous, _] = link.after;
-        let until = if previous.is_none() && stood_behind_unrecorded(work, latest.end()) {
-            work.start
-        } else if self.counts(latest) {
+        if self.counts_all {
             return 0;
-        } else {
-            self.layer.derived.segments.list[step].start
-        };
-        (until - latest.end()).max(0)
+        }
+        let Some(segment) = work.segment else { return 0 };
+        let step = &self.layer.derived.segments.list[segment];
+        let before = Before { work: latest, is_selected: self.counts(latest) };
+        let [previous, _] = link.after;
+        idle_in_step_from(step, before, work, previous.is_none()) - latest.end()
     }
 
     /// Visits the work that counts, with the time by which it moves the end of all work so far.

@@ -107,12 +107,13 @@ fn named_pass(layer: &Layer, judged: &Mask, text: &str) -> Option<Named> {
 }
 
 fn named(layer: &Layer, judged: &Mask, text: &str) -> Result<Named> {
-    [named_pass, named_work, named_code].into_iter().find_map(|named| named(layer, judged, text)).ok_or_else(
-        || {
-            let message = format!("no kernel, region, operator, module or line has {text:?} in its name");
-            problem(Diagnostic::UnknownName, message, "`dbg gpu kernels`, `lines` and `modules` list them.")
-        },
-    )
+    let found = named_pass(layer, judged, text)
+        .or_else(|| named_work(layer, judged, text))
+        .or_else(|| named_code(layer, judged, text));
+    found.ok_or_else(|| {
+        let message = format!("no kernel, region, operator, module or line has {text:?} in its name");
+        problem(Diagnostic::UnknownName, message, "`dbg gpu kernels`, `lines` and `modules` list them.")
+    })
 }
 
 fn without(layer: &Layer, Named { mask, matched }: &Named) -> Edit {
