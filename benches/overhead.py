@@ -7,7 +7,6 @@ It needs a GPU, nvcc, PyTorch, transformers, and an nsys that `dbg gpu check` fi
 import argparse
 import json
 import os
-import random
 import re
 import statistics
 import subprocess
@@ -20,8 +19,6 @@ from pathlib import Path
 BENCHES = Path(__file__).resolve().parent
 WORKLOADS = BENCHES.parent / "workloads"
 STORM_LAUNCHES = 1_000_000
-STANDBY_PROCESSES = 16
-STANDBY_BURSTS = 15
 Command = list[str]
 Figures = dict[str, float]
 
@@ -54,22 +51,6 @@ def compare(title: str, rounds: int, ways: dict[str, Callable[[], Figures]]) -> 
             middle = statistics.median(values)
             spread = f"[{min(values):.4g}, {max(values):.4g}]"
             print(f"  {figure:<22}{name:<16}{middle:>9.4g}  {spread:<20}{100 * (middle / bare - 1):+.1f}%", flush=True)
-
-
-class Job:
-    """A process of bursts.py."""
-
-    def __init__(self, command: Command) -> None:
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
-        self.step_seconds: list[float] = []
-
-    def answer(self) -> str:
-        assert self.process.stdout
-        return self.process.stdout.readline()
-
-    def burst(self) -> None:
-        print(file=self.process.stdin)
-        self.step_seconds.append(float(self.answer()))
 
 
 class Bench:
@@ -139,24 +120,9 @@ class Bench:
                 print(output.splitlines()[0], *flags, flush=True)
 
     def standby(self) -> None:
-        """Standby cannot be turned off inside a process. So many processes of each sort take short turns."""
-        program = [sys.executable, str(BENCHES / "bursts.py"), "decode"]
-        standby = [*self.wrappers["dbg"][:-1], "--standby"]
-        # With --light no tensors are followed, so what is left is CUPTI's.
-        wrappers = {"bare": [], "standby": [*standby, "--"], "standby --light": [*standby, "--light", "--"]}
-        sorts = {name: [Job(own + program) for _ in range(STANDBY_PROCESSES)] for name, own in wrappers.items()}
-        jobs = [job for own in sorts.values() for job in own]
-        for job in jobs:
-            job.answer()
-        for _ in range(STANDBY_BURSTS):
-            for job in random.sample(jobs, len(jobs)):
-                job.burst()
-        for job in jobs:
-            job.process.communicate()
-        for name, own in sorts.items():
-            step_ms = sorted(1e3 * statistics.median(job.step_seconds) for job in own)
-            error = statistics.stdev(step_ms) / len(step_ms) ** 0.5
-            print(f"{name}: {statistics.mean(step_ms):.3f} +- {error:.3f} ms, of", *(f"{ms:.2f}" for ms in step_ms))
+        collect = [*self.wrappers["dbg"][:-1], "--standby", "--"]
+        output, _ = run([*collect, sys.executable, str(BENCHES / "standby.py"), "decode"])
+        print("on standby,", output.splitlines()[0], flush=True)
 
     def gate(self) -> None:
         program = [self.compiled("gate")]

@@ -24,7 +24,8 @@ fn record_in_turn(sandbox: &Sandbox, scripts: &[String]) {
     for job in &mut jobs {
         BufReader::new(job.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     }
-    for mut job in jobs {
+    for (mut job, script) in jobs.into_iter().zip(scripts) {
+        println!("recording {script}");
         writeln!(job.stdin.as_mut().unwrap()).unwrap();
         Run::from(job.wait_with_output().unwrap()).exits(0);
     }
