@@ -401,11 +401,12 @@ fn collections_win_their_time_and_only_old_ones_call_for_a_freeze() {
             format!("SELECT start, 2500000, 'garbage collection', 'generation {generation}' FROM stay");
         first_finding(&pausing(&pauses), "garbage_collection")
     };
-    let finding = of(2);
+    let finding = of("2");
     assert_near_us(&finding["forecast_ns"], 0.9 * 2500.0);
     assert_eq!(finding["source_line"], "train.py(7): step");
     assert!(finding["fix"].as_str().unwrap().contains("gc.freeze()"));
-    assert!(of(0)["fix"].as_str().unwrap().contains("gc.set_threshold()"));
+    assert!(of("2, after gc.freeze()")["fix"].as_str().unwrap().contains("Keep fewer new objects"));
+    assert!(of("0")["fix"].as_str().unwrap().contains("gc.set_threshold()"));
 }
 
 #[test]

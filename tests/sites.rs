@@ -231,9 +231,10 @@ fn samples_and_collections_say_what_the_host_did_between_launches() {
     // Each takes 500 ms. On a crowded machine, a thread that wants to run often waits for a processor.
     assert!(ms("busy", &[0, 1]) > 250 && ms("busy", &[1]) > 0, "{samples:?}");
     assert!(ms("asleep", &[0]) > 250 && ms("asleep", &[1]) < 100, "{samples:?}");
-    let pauses = recording
-        .rows("SELECT site FROM pause WHERE kind = 'garbage collection' AND reason = 'generation 2'");
-    assert!(pauses.iter().any(|row| recording.site(row).marks() == ["collect"]));
+    let pauses = recording.rows("SELECT site, reason FROM pause WHERE kind = 'garbage collection'");
+    for (mark, reason) in [("collect", "generation 2"), ("frozen", "generation 2, after gc.freeze()")] {
+        assert!(pauses.iter().any(|row| recording.site(row).marks() == [mark] && row["reason"] == reason));
+    }
 }
 
 #[test]

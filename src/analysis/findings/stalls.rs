@@ -36,9 +36,10 @@ pub fn garbage_collection(case: &Case, sum: &Sum) -> Option<Proposal> {
             Some("generation 0") => {
                 "These collect young objects. Make fewer in each step, or raise gc.set_threshold()."
             }
-            _ => {
-                "Call gc.freeze() once after set-up, so that collections pass over what lives for good. Where that is done, keep fewer new objects alive."
+            Some(reason) if reason.ends_with("after gc.freeze()") => {
+                "They go over what was made since gc.freeze(). Keep fewer new objects alive, or freeze again after the first steps."
             }
+            _ => "Call gc.freeze() once after set-up, so that collections pass over what lives for good.",
         },
     };
     let finding = case.finding(Code::GarbageCollection, &sum.place, sum.ns, words);

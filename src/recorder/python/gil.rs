@@ -1,26 +1,15 @@
 //! The little that is done with the GIL, through Python's stable C interface. None of it runs Python code,
 //! which torch.compile would try to trace.
 
-use super::Python;
-use crate::format::pause;
+use crate::guarded;
 use crate::os::{Library, c_text};
-use crate::recorder::Recorder;
-use crate::{guarded, thread};
-use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_long};
 use std::ptr::null;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The address of a Python object, or 0.
 pub type Object = usize;
 
 const TAKES_A_TUPLE: c_int = 1;
-
-static WATCHES_COLLECTIONS: AtomicBool = AtomicBool::new(false);
-
-thread_local! {
-    static COLLECTING_SINCE: Cell<u64> = const { Cell::new(0) };
-}
 
 /// `PyMethodDef`
 #[repr(C)]
@@ -35,7 +24,7 @@ pub type Callback = unsafe extern "C" fn(Object, Object) -> Object;
 
 pub struct Api {
     none: Object,
-    add_pending_call: extern "C" fn(extern "C" fn(usize) -> c_int, usize) -> c_int,
+    pub add_pending_call: extern "C" fn(extern "C" fn(usize) -> c_int, usize) -> c_int,
     take_gil: extern "C" fn() -> c_int,
     release_gil: unsafe extern "C" fn(c_int),
     fetch_error: unsafe extern "C" fn(*mut Object, *mut Object, *mut Object),
@@ -44,6 +33,7 @@ pub struct Api {
     increase: unsafe extern "C" fn(Object),
     decrease: unsafe extern "C" fn(Object),
     import: unsafe extern "C" fn(*const c_char) -> Object,
+    call: unsafe extern "C" fn(Object, Object) -> Object,
     own_dict: unsafe extern "C" fn(Object, usize) -> Object,
     dict_item: unsafe extern "C" fn(Object, *const c_char) -> Object,
     dict_next: unsafe extern "C" fn(Object, *mut isize, *mut Object, *mut Object) -> c_int,
@@ -73,6 +63,7 @@ impl Api {
                 increase: process.function(c"Py_IncRef")?,
                 decrease: process.function(c"Py_DecRef")?,
                 import: process.function(c"PyImport_ImportModule")?,
+                call: process.function(c"PyObject_CallObject")?,
                 own_dict: process.function(c"PyObject_GenericGetDict")?,
                 dict_item: process.function(c"PyDict_GetItemString")?,
                 dict_next: process.function(c"PyDict_Next")?,
@@ -149,19 +140,51 @@ impl<'a> Gil<'a> {
 
     /// An entry of an object's `__dict__`. This goes around `__getattr__`, which could run anything.
     pub fn attribute(&self, owner: &Owned, name: &CStr) -> Option<Owned<'_>> {
-        // SAFETY: the GIL is held, and both objects are alive.
+        // SAFETY: the GIL is held, and the object is alive.
+        let dict = self.own(unsafe { (self.api.own_dict)(owner.object, 0) })?;
+        self.entry(&dict, name)
+    }
+
+    pub fn entry(&self, dict: &Owned, name: &CStr) -> Option<Owned<'_>> {
+        // SAFETY: the GIL is held, and the dict keeps its values alive.
+        unsafe { self.hold((self.api.dict_item)(dict.object, name.as_ptr())) }
+    }
+
+    pub fn item(&self, tuple: &Owned, at: isize) -> Option<Owned<'_>> {
+        // SAFETY: the GIL is held, and the tuple keeps its items alive.
+        unsafe { self.hold((self.api.tuple_item)(tuple.object, at)) }
+    }
+
+    /// What is no integer gives -1.
+    pub fn number(&self, object: &Owned) -> c_long {
+        // SAFETY: the GIL is held, and the object is alive.
         unsafe {
-            let dict = self.own((self.api.own_dict)(owner.object, 0))?;
-            self.hold((self.api.dict_item)(dict.object, name.as_ptr()))
+            let number = (self.api.as_number)(object.object);
+            (self.api.clear_error)();
+            number
         }
     }
 
-    /// # Safety
-    /// `object` must be alive.
-    unsafe fn text(&self, object: Object) -> String {
-        // SAFETY: the caller's promise. What is no string gives a null pointer and an error.
+    pub fn import(&self, name: &CStr) -> Option<Owned<'_>> {
+        // SAFETY: the GIL is held, and the name is a C string.
+        self.own(unsafe { (self.api.import)(name.as_ptr()) })
+    }
+
+    /// Without arguments. It must be one of Python's own functions that are written in C.
+    pub fn call(&self, function: &Owned) -> Option<Owned<'_>> {
+        // SAFETY: the GIL is held, and the function is alive.
+        self.own(unsafe { (self.api.call)(function.object, 0) })
+    }
+
+    pub fn append(&self, list: &Owned, object: &Owned) {
+        // SAFETY: the GIL is held, and both objects are alive.
+        unsafe { (self.api.append)(list.object, object.object) };
+    }
+
+    pub fn text(&self, object: &Owned) -> String {
+        // SAFETY: the GIL is held, and the object is alive. What is no string gives a null pointer and an error.
         unsafe {
-            let text = String::from_utf8_lossy(c_text((self.api.as_text)(object))).into_owned();
+            let text = String::from_utf8_lossy(c_text((self.api.as_text)(object.object))).into_owned();
             (self.api.clear_error)();
             text
         }
@@ -176,7 +199,8 @@ impl<'a> Gil<'a> {
         unsafe {
             while (self.api.dict_next)(dict.object, &mut position, &mut key, &mut value) != 0 {
                 if value != self.api.none {
-                    entries.extend(self.hold(value).map(|value| (self.text(key), value)));
+                    let name = self.hold(key).map(|key| self.text(&key));
+                    entries.extend(name.zip(self.hold(value)));
                 }
             }
         }
@@ -184,7 +208,7 @@ impl<'a> Gil<'a> {
     }
 
     /// A Python function that calls `method` with `number` and the tuple of its arguments.
-    fn function(&self, method: &'static Function, number: usize) -> Option<Owned<'_>> {
+    pub fn function(&self, method: &'static Function, number: usize) -> Option<Owned<'_>> {
         // SAFETY: the GIL is held, and the definition lives for good.
         unsafe {
             let number = self.own((self.api.from_number)(number as c_long))?;
@@ -233,60 +257,5 @@ pub unsafe fn end_watch(api: &Api, address: Object, arguments: Object) -> usize 
     unsafe {
         (api.decrease)((api.tuple_item)(arguments, 0));
         (api.as_number)(address) as usize
-    }
-}
-
-static ON_COLLECTION: Function = Function::new(c"dbg_gpu_on_collection", on_collection);
-
-unsafe extern "C" fn on_collection(_: Object, arguments: Object) -> Object {
-    answer(|api| {
-        let recorder = Recorder::existing()?;
-        let gil = Gil::take(api);
-        // SAFETY: the tuple keeps its items alive. The collector passes "start" or "stop", and a dict of facts.
-        let generation = unsafe {
-            let phase = gil.hold((api.tuple_item)(arguments, 0))?;
-            if gil.text(phase.object) == "start" {
-                COLLECTING_SINCE.set(recorder.now());
-                return None;
-            }
-            let facts = gil.hold((api.tuple_item)(arguments, 1))?;
-            (api.as_number)(gil.hold((api.dict_item)(facts.object, c"generation".as_ptr()))?.object)
-        };
-        let start = COLLECTING_SINCE.replace(0);
-        if start != 0 {
-            thread::pause(
-                recorder,
-                pause::COLLECTION,
-                start..recorder.now(),
-                format!("generation {generation}").as_bytes(),
-            );
-        }
-        Some(())
-    })
-}
-
-impl Gil<'_> {
-    pub fn watch_collections(&self) -> Option<()> {
-        if WATCHES_COLLECTIONS.swap(true, Relaxed) {
-            return None;
-        }
-        // SAFETY: the GIL is held, and the name is a C string.
-        let collector = self.own(unsafe { (self.api.import)(c"gc".as_ptr()) })?;
-        let callbacks = self.attribute(&collector, c"callbacks")?;
-        let callback = self.function(&ON_COLLECTION, 0)?;
-        // SAFETY: the GIL is held, and both objects are alive.
-        unsafe { (self.api.append)(callbacks.object, callback.object) };
-        Some(())
-    }
-}
-
-/// Has the main thread add our function to `gc.callbacks`, when it next runs Python.
-pub fn watch_collections() {
-    extern "C" fn on_main_thread(_: usize) -> c_int {
-        guarded((), || Gil::take(&Python::get()?.api).watch_collections());
-        0
-    }
-    if let Some(python) = Python::get() {
-        (python.api.add_pending_call)(on_main_thread, 0);
     }
 }

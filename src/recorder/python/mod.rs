@@ -3,14 +3,15 @@
 //! Stacks are read without the GIL: a thread's own frames cannot change while it is in a call to C. The layout is
 //! trusted only after a whole stack was read with it through the kernel, and every frame had a code object.
 
+mod collections;
 mod frames;
 mod gil;
 mod layouts;
 mod modules;
 mod text;
 
+pub use collections::watch_collections;
 pub use frames::Span;
-pub use gil::watch_collections;
 
 use crate::format::{lack, tag};
 use crate::os::{Library, c_text};

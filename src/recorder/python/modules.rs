@@ -79,7 +79,7 @@ impl Python {
         let path_of = |module: &usize| locked(&recorder.sites).modules.get(module)?.path.clone();
         let outermost = modules.first()?;
         let gil = Gil::take(&self.api);
-        gil.watch_collections();
+        super::collections::add_callback(&gil);
         // The outermost comes first even if it has a path, since it may have got new children.
         for module in &modules {
             let path = path_of(module);

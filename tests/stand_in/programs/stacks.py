@@ -109,6 +109,8 @@ def host():
     while time.perf_counter() < end: pass  # busy  # fmt: skip  # noqa: E701
     time.sleep(0.5)  # asleep
     gc.collect()  # collect
+    gc.freeze()
+    gc.collect()  # frozen
     gpu.launch("after")  # after
 
 
