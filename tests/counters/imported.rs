@@ -185,6 +185,7 @@ fn bound_and_bandwidth_say_nothing_that_the_counters_contradict() {
         .ok("bound gemm")
         .says("by memory in some launches and by compute in others")
         .says("smaller products");
+    sandbox.ok("inspect gemm").says("by memory in some launches and by compute in others");
     sandbox.ok("bound middling").says("more blocks would not fit");
     sandbox.ok("bandwidth").says("and not by DRAM: copy.");
 }

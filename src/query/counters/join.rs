@@ -6,7 +6,31 @@ use crate::query::{Inquiry, Need};
 use crate::store::Depth;
 use anyhow::Result;
 
+/// One launch stands for a kernel, although a library's may be bound by memory on one input and by compute on another.
+pub fn warn_if_mixed(inquiry: &Inquiry, profiled: &Layer, kernel: KernelId) {
+    let own =
+        profiled.profiled.iter().filter(|launch| profiled.activity(launch.variant).kernel() == Some(kernel));
+    let bounds = Vec::from_iter(own.filter_map(|launch| launch.counters.bound()));
+    if bounds.contains(&Bound::Memory) && bounds.contains(&Bound::Compute) {
+        let message = format!(
+            "{} is bound by memory in some launches and by compute in others. Its longest stands for it here, and `dbg gpu counters` lists them all.",
+            profiled.kernels[kernel].short
+        );
+        inquiry.warn(Warning::new(Diagnostic::PartialAnswer, message));
+    }
+}
+
 impl Inquiry<'_> {
+    pub fn warn_of_mixed_bounds(&self, layer: &Layer, kernel: KernelId) -> Result<()> {
+        if self.has(Need::Profiled) {
+            let profiled = self.peek(self.best_source(Need::Profiled)?, Depth::Sums)?;
+            if let Some(partner) = partners(layer, &profiled)[kernel] {
+                warn_if_mixed(self, &profiled, partner);
+            }
+        }
+        Ok(())
+    }
+
     /// For each kernel of `layer`, the counters of its longest profiled launch. Without such launches, none.
     pub fn profiled_for(&self, layer: &Layer) -> Result<Table<KernelId, Option<Counters>>> {
         let mut joined = layer.kernels.map(|_| None::<Counters>);

@@ -100,21 +100,9 @@ impl Profile {
         }
     }
 
-    /// One launch stands for a kernel, although a library's may be bound by memory on one input and by compute on another.
     pub fn warn_of_mixed_bounds(&self, inquiry: &Inquiry) {
-        let names_with = |bound| {
-            let own = self
-                .selected
-                .iter()
-                .filter(move |own| self.layer.profiled[own.at].counters.bound() == Some(bound));
-            BTreeSet::from_iter(own.map(|own| self.layer.kernels[own.kernel].short.as_str()))
-        };
-        for name in names_with(Bound::Memory).intersection(&names_with(Bound::Compute)) {
-            let message = format!(
-                "{name} is bound by memory in some launches and by compute in others. Its longest stands for it here, and `dbg gpu counters` lists them all."
-            );
-            inquiry.warn(Warning::new(Diagnostic::PartialAnswer, message));
-        }
+        let kernels = BTreeSet::from_iter(self.selected.iter().map(|launch| launch.kernel));
+        kernels.into_iter().for_each(|kernel| join::warn_if_mixed(inquiry, &self.layer, kernel));
     }
 
     /// The longest profiled launch of each kernel, the kernel with the most time first.
