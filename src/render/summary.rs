@@ -234,7 +234,8 @@ impl Summary {
             }
             _ => "Mean step".to_owned(),
         };
-        format!("{subject}{rank}: {}", parts.collect::<Vec<_>>().join(", "))
+        let gpu = if self.devices.len() > self.ranks.max(1) { " of an average GPU" } else { "" };
+        format!("{subject}{gpu}{rank}: {}", parts.collect::<Vec<_>>().join(", "))
     }
 
     fn next(&self) -> String {
