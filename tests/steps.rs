@@ -192,3 +192,22 @@ fn requests_that_threads_serve_at_once_are_no_steps() {
     }
     assert_eq!(steps(&trace, "")["region"], Value::Null);
 }
+
+#[test]
+fn work_that_was_queued_before_the_trace_began_is_in_no_step() {
+    // The host is six steps ahead of the GPU.
+    let mut trace = Trace::new();
+    for number in 0..20_u32 {
+        let start = 100.0 * f64::from(number);
+        for (name, offset) in [("a", 0.0), ("b", 30.0), ("c", 60.0)] {
+            trace.kernel(name, start + offset - 600.0, start + offset + 5.0, 29.0);
+            if number < 6 {
+                trace.without_call();
+            }
+        }
+    }
+    let sandbox = Sandbox::with(&trace);
+    assert_eq!(column(&sandbox.json("steps")["steps"], "launches"), json!(vec![3; 14]));
+    let counts = sandbox.json("sql 'SELECT count(*) AS total, count(step) AS in_steps FROM launches'");
+    assert_eq!(counts["rows"], json!([{"total": 60, "in_steps": 42}]));
+}

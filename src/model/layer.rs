@@ -259,6 +259,7 @@ impl Layer {
             segment = self.derived.segments.near(segment, self.lanes[work.lane].pid, work.call);
             work.segment = segment;
         }
+        Backlog::of(self, &self.events.work).leave_out(&mut self.events.work);
     }
 
     /// The names of the devices, each once.

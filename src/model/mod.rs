@@ -1,6 +1,7 @@
 //! What a recording holds, whatever wrote it. Times are integer nanoseconds; names are interned
 //! behind typed ids that are local to one [`Layer`].
 
+mod backlog;
 mod card;
 mod context;
 mod counters;
@@ -21,6 +22,7 @@ mod segment;
 mod site;
 mod work;
 
+pub use backlog::Backlog;
 pub use card::Card;
 pub use context::{Contexts, Tally, Visit};
 pub use counters::{Bound, Counters, Metric, MetricName, Profiled, Rule};

@@ -25,6 +25,12 @@ CREATE VIEW devices AS SELECT
     json_extract(d.value, '$.memory_bytes') AS memory_bytes, p.layer AS layer_id
 FROM part p, json_each(p.json) d WHERE p.name = 'devices';
 
+-- Work that was queued before the trace began, and so is in no step. model/backlog.rs has the same rule.
+CREATE VIEW _backlog AS SELECT w.id
+FROM work w JOIN (SELECT min(id) AS id, lane, start, lead FROM work WHERE thread IS NOT NULL GROUP BY id >> 32, lane) f
+    ON w.id >> 32 = f.id >> 32 AND w.lane = f.lane
+WHERE w.thread IS NULL AND w.start >= f.start - f.lead AND w.start < f.start;
+
 -- Work with its GPU and its step. These are subqueries, and no joins, so that a query pays only for those it names.
 CREATE VIEW _work AS SELECT
     w.*, (SELECT name FROM step_kind WHERE id = (w.id >> 32 << 32) + (SELECT kind FROM segment WHERE id = w.segment_id)) AS step_kind,
@@ -33,7 +39,8 @@ FROM (SELECT
     w.*, (w.id >> 32 << 32) + w.context AS site_id, (SELECT pid FROM lane WHERE id = (w.id >> 32 << 32) + w.lane) AS pid,
     (SELECT json_extract(p.json, '$[' || (l.device - 1) || '].index') FROM lane l, part p
      WHERE l.id = (w.id >> 32 << 32) + w.lane AND p.layer = (w.id >> 32) + 1 AND p.name = 'devices') AS device,
-    (SELECT CASE WHEN w.start - w.lead < s.start + s.duration THEN s.id END FROM segment s
+    (SELECT CASE WHEN w.start - w.lead < s.start + s.duration AND (w.thread IS NOT NULL OR w.id NOT IN _backlog) THEN s.id END
+     FROM segment s
      WHERE s.id >> 32 = w.id >> 32 AND s.start <= w.start - w.lead
        AND s.pid = (SELECT pid FROM lane WHERE id = (w.id >> 32 << 32) + w.lane)
      ORDER BY s.start DESC, s.id DESC LIMIT 1) AS segment_id

@@ -87,6 +87,13 @@ impl Trace {
         self
     }
 
+    /// Takes the launch call of the last work out of the trace.
+    pub fn without_call(&mut self) -> &mut Self {
+        self.with_args(&json!({"correlation": u32::MAX - self.events.len() as u32}));
+        self.events.remove(self.events.len() - 2);
+        self
+    }
+
     /// Adds arguments to the last event.
     pub fn with_args(&mut self, args: &Value) -> &mut Self {
         let own = self.events.last_mut().unwrap()["args"].as_object_mut().unwrap();

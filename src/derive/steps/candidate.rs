@@ -26,10 +26,10 @@ impl<'a> Evidence<'a> {
         self.sequences().iter().find(|sequence| sequence.pid == pid)
     }
 
-    /// Visits all work that is no compiler's, with the segment that it was launched in.
+    /// Visits all work that is evidence, with the segment that it was launched in.
     pub fn visit(&self, segments: &Segments, mut visit: impl FnMut(&Work, Option<SegmentId>)) {
         let mut segment = None;
-        for work in self.layer.events.work.iter().filter(|work| !self.parts.is_compiling(work)) {
+        for work in self.layer.events.work.iter().filter(|work| self.parts.is_evidence(work)) {
             segment = segments.near(segment, self.layer.lanes[work.lane].pid, work.call);
             visit(work, segment);
         }

@@ -121,6 +121,7 @@ pub struct Parts {
     /// a compiler may move a piece of the backward pass, with its name, into the forward one.
     is_autograd: Table<ThreadId, bool>,
     has_autograd: bool,
+    backlog: Backlog,
 }
 
 /// What a thread launched.
@@ -153,6 +154,7 @@ impl Parts {
                 .map(|variant| variant.activity.kernel().is_some_and(|kernel| backward_kernels[kernel])),
             is_autograd: Table::default(),
             has_autograd: false,
+            backlog: Backlog::of(layer, &layer.events.work),
         };
         parts.is_autograd = parts.autograd_threads(layer);
         parts.has_autograd = parts.is_autograd.rows().contains(&true);
@@ -213,8 +215,9 @@ impl Parts {
         self.is_backward(work) || self.part(work) == Part::Optimizer
     }
 
-    pub fn is_compiling(&self, work: &Work) -> bool {
-        self.contexts[work.context].compiler
+    /// What a compiler tries out says nothing of the steps, and neither does what was launched before the trace began.
+    pub fn is_evidence(&self, work: &Work) -> bool {
+        !self.contexts[work.context].compiler && !self.backlog.holds(work)
     }
 }
 

@@ -85,7 +85,7 @@ fn held_work(evidence: &Evidence, families: &Families) -> Vec<Held> {
     let repeating = |label| families.of_label[label].filter(|at| repeats[*at]);
     let outermost = layer.derived.contexts.inherit(None, |outer, label| outer.or(repeating(label)));
     let mut held = vec![Held::default(); families.list.len()];
-    for work in layer.events.work.iter().filter(|work| !evidence.parts.is_compiling(work)) {
+    for work in layer.events.work.iter().filter(|work| evidence.parts.is_evidence(work)) {
         let Some(at) = outermost[work.context] else { continue };
         held[at].gpu_ns += work.duration;
         held[at].kernel_ns += if layer.activity(work.variant).moves_data() { 0 } else { work.duration };

@@ -13,7 +13,7 @@ pub struct Sequence<'a> {
     pub pid: Pid,
     layer: &'a Layer,
     parts: &'a Parts,
-    /// Positions in the layer's work, without what a compiler tried out.
+    /// Positions in the layer's work, of all that is evidence.
     order: Vec<u32>,
     syncs: Vec<&'a HostCall>,
 }
@@ -46,7 +46,7 @@ impl<'a> Sequence<'a> {
         let of_lane = layer.lanes.map(|lane| positions[&lane.pid]);
         for at in layer.events.work_by_call() {
             let work = &layer.events.work[at as usize];
-            if !parts.is_compiling(work) {
+            if parts.is_evidence(work) {
                 all[of_lane[work.lane]].order.push(at);
             }
         }

@@ -78,6 +78,7 @@ impl LayerReader {
         })?;
         let mut seams = (share..work.len()).step_by(share);
         ensure!(seams.all(|at| work[at - 1].start <= work[at].start), OUT_OF_ORDER);
+        Backlog::of(layer, work).leave_out(work);
         Ok(())
     }
 }
