@@ -77,7 +77,7 @@ def added_pct(bare: Child, standby: Child) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case")
-    parser.add_argument("--pairs", type=int, default=16)
+    parser.add_argument("--pairs", type=int, default=12)
     parser.add_argument("--rounds", type=int, default=40)
     args = parser.parse_args()
     # Otherwise asking whether there is a GPU would start CUDA, and no child could.
