@@ -10,6 +10,7 @@ pub mod gaps;
 pub mod host_index;
 pub mod idle_places;
 pub mod judged;
+pub mod lengths;
 pub mod mask;
 pub mod memory;
 mod nesting;

@@ -1,6 +1,7 @@
 //! `steps`: each step's length and GPU work, and why the steps are counted so.
 
 use crate::analysis::judged::StepSummary;
+use crate::analysis::lengths::step_lengths;
 use crate::analysis::split::Union;
 use crate::derive::Considered;
 use crate::error::problem;
@@ -42,6 +43,9 @@ pub struct StepRow {
     pub syncs: u64,
     pub kind: String,
     pub state: State,
+    /// Until host and GPU are both done with it, without its wait for earlier steps.
+    #[serde(skip)]
+    pub length_ns: Ns,
 }
 
 fn step_rows(Data { layer, mask }: &Data) -> Vec<StepRow> {
@@ -49,6 +53,7 @@ fn step_rows(Data { layer, mask }: &Data) -> Vec<StepRow> {
     let numbers = segments.numbers();
     let ranks: FxHashMap<Pid, _> =
         layer.lanes.rows().iter().map(|lane| (lane.pid, layer.devices[lane.device].rank)).collect();
+    let lengths = step_lengths(layer);
     let mut rows = segments.list.map(|_| None);
     for (id, step) in mask.steps(layer) {
         rows[id] = step.kind.zip(numbers[id]).map(|(kind, number)| StepRow {
@@ -64,6 +69,7 @@ fn step_rows(Data { layer, mask }: &Data) -> Vec<StepRow> {
             syncs: 0,
             kind: segments.kinds[kind].name.clone(),
             state: step.state,
+            length_ns: lengths[id],
         });
     }
     let mut busy: FxHashMap<(SegmentId, DeviceId), Union> = FxHashMap::default();
@@ -108,7 +114,7 @@ pub fn steps(inquiry: &Inquiry, explain: bool) -> Result<StepList> {
     Ok(StepList {
         summary: summary.zip(gpu_ns).map(|(summary, gpu_ns)| StepSummary { gpu_ns, ..summary }),
         origin_ns: origin_ns(&data.layer),
-        slowest: judged().max_by_key(|row| row.wall_ns).cloned(),
+        slowest: judged().max_by_key(|row| row.length_ns).cloned(),
         candidates: if explain { Some(inquiry.explain_steps(data.layer.info.source)?) } else { None },
         steps: inquiry.list(rows),
     })

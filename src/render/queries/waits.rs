@@ -49,7 +49,7 @@ impl Report for StepList {
                 if summary.gpu_ns > summary.wall_ns { " on the host, which runs ahead" } else { "" },
                 time(summary.gpu_ns),
                 slowest.step,
-                time(slowest.wall_ns)
+                time(slowest.length_ns)
             ),
             None => format!("{}, and none is steady.", counted(self.steps.total(), "step")),
         });
@@ -70,6 +70,9 @@ impl Report for StepList {
                 .count("syncs", |row| row.syncs)
                 .word("", |row| (!row.steady).then(|| row.state.to_string())),
         );
+        if self.steps.iter().any(|row| row.steady && row.gpu_ns > row.wall_ns) {
+            page.note("Lengths are the host's. It runs ahead of the GPU in some steps, and waits for it in later ones.");
+        }
     }
 
     fn records(&self) -> Records<'_> {

@@ -9,8 +9,8 @@ import { count, time } from "./units.js";
 /** A step that compiles can take a thousand times as long. The axis ends this far above the slowest steady one. */
 const HEADROOM = 1.3;
 
-/** @param {Step} step On the host or on the GPU, whichever is slower. */
-const lengthOf = (step) => Math.max(step.wall_ns, step.gpu_ns);
+/** @param {Step} step Until host and GPU are both done with it, without its wait for earlier steps. */
+const lengthOf = (step) => step.length_ns;
 /** @param {Step} step */
 const stepName = ({ kind, number, rank }) => `${kind} ${count(number)}${rank === null ? "" : ` of rank ${rank}`}`;
 
@@ -42,12 +42,12 @@ function stepChart({ bars }, reveal, width) {
     const bar = (ns, opacity) => svg("rect", { x: left, width: wide, y: y(Math.min(ns, top)), height: y(0) - y(Math.min(ns, top)), fill, opacity });
     const group = svg("g", { class: "step" },
       svg("rect", { class: "reach", x: x(at), width: room, y: box.top, height: box.bottom - box.top }),
-      bar(step.wall_ns, 0.4), bar(step.gpu_ns, 1),
+      bar(lengthOf(step), 0.4), bar(step.gpu_ns, 1),
       lengthOf(step) > top && svg("text", { x: x(at + 0.5), y: box.top - 4, "text-anchor": "middle" }, room > 48 ? time(lengthOf(step)) : "↑"),
       room > 24 && svg("text", { x: x(at + 0.5), y: box.bottom + 16, "text-anchor": "middle" }, String(step.number)));
     group.addEventListener("click", () => revealStep(step, reveal));
     return withTip(group, stepName(step), [
-      ["on the host", time(step.wall_ns)], ["GPU work", time(step.gpu_ns)], ["state", step.state],
+      ["length", time(lengthOf(step))], ["on the host", time(step.wall_ns)], ["GPU work", time(step.gpu_ns)], ["state", step.state],
       ["launches", count(step.launches)], ["syncs", count(step.syncs)],
     ]);
   });
@@ -94,7 +94,7 @@ export function stepSection(kinds, steps, reveal) {
   if (states.length > 0) keys.push({ name: states.join(" or "), colour: UNSTEADY_COLOUR });
   const { rank } = steps.bars[0];
   return section("steps", "Steps", kinds.length > 0 && kindTable(kinds, steps, reveal), holder, keyList(keys),
-    note(`A bar is a step${rank === null ? "" : ` of rank ${rank}`}: solid up to its GPU work, and pale up to its time on the host. `
+    note(`A bar is a step${rank === null ? "" : ` of rank ${rank}`}: solid up to its GPU work, and pale up to its length. `
       + "Click one to see it in the timeline."),
     steps.per_bar > 1 && reduced(`Each bar is the longest of ${count(steps.per_bar)} steps.`));
 }

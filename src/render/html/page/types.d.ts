@@ -88,7 +88,7 @@ interface Rates { ceilings: Roof | null; kernels: RateRow[] }
 
 interface Step {
   kind: string; number: number; rank: number | null; state: string;
-  start_ns: number; wall_ns: number; gpu_ns: number; view_ns: [number, number]; launches: number; syncs: number;
+  start_ns: number; wall_ns: number; gpu_ns: number; length_ns: number; view_ns: [number, number]; launches: number; syncs: number;
 }
 interface StepData { bars: Step[]; per_bar: number; kinds: { typical: Step; slowest: Step }[] }
 

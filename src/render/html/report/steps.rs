@@ -1,5 +1,6 @@
 //! The steps of one process as bars, and the slowest and a typical one of each kind.
 
+use crate::analysis::lengths::step_lengths;
 use crate::analysis::mask::Mask;
 use crate::model::*;
 use crate::query::Data;
@@ -37,17 +38,11 @@ struct Step {
     start_ns: Ns,
     wall_ns: Ns,
     gpu_ns: Ns,
+    length_ns: Ns,
     /// What to look at: from its start to the end of its work, or only that work where the host is far ahead.
     view_ns: (Ns, Ns),
     launches: u32,
     syncs: u32,
-}
-
-impl Step {
-    /// On the host or on the GPU, whichever is slower.
-    fn length_ns(&self) -> Ns {
-        self.wall_ns.max(self.gpu_ns)
-    }
 }
 
 /// From the first start to the last end of each step's work on each GPU.
@@ -91,6 +86,7 @@ impl Steps {
             let (first, last) = work[segment].unwrap_or((start, end));
             work[segment] = Some((first.min(start), last.max(end)));
         }
+        let lengths = step_lengths(layer);
         let shown = |(id, step): (SegmentId, &Segment)| {
             Some(Step {
                 kind: segments.kinds[step.kind?].name.clone(),
@@ -100,6 +96,7 @@ impl Steps {
                 start_ns: step.start,
                 wall_ns: step.wall_ns(),
                 gpu_ns: step.gpu_ns,
+                length_ns: lengths[id],
                 view_ns: view_ns(step, work[id]),
                 launches: step.launches,
                 syncs: step.syncs,
@@ -108,7 +105,7 @@ impl Steps {
         let examples = |(kind, _)| {
             let steady = mask.steps(layer).filter(|(_, step)| step.kind == Some(kind) && step.is_steady());
             let mut own: Vec<Step> = steady.filter_map(shown).collect();
-            own.sort_by_key(Step::length_ns);
+            own.sort_by_key(|step| step.length_ns);
             Some(Examples { typical: own.get(own.len().checked_sub(1)? / 2)?.clone(), slowest: own.pop()? })
         };
 
@@ -116,7 +113,7 @@ impl Steps {
         let own: Vec<Step> =
             mask.steps(layer).filter(|(_, step)| step.pid == first.pid).filter_map(shown).collect();
         let per_bar = own.len().div_ceil(MOST_BARS).max(1);
-        let longest = |steps: &[Step]| steps.iter().max_by_key(|step| step.length_ns()).cloned();
+        let longest = |steps: &[Step]| steps.iter().max_by_key(|step| step.length_ns).cloned();
         Some(Self {
             bars: own.chunks(per_bar).filter_map(longest).collect(),
             per_bar,
