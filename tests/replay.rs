@@ -684,3 +684,66 @@ fn a_forecast_for_gpus_that_start_at_different_times_fits_into_the_run() {
         }
     }
 }
+
+#[test]
+fn a_region_s_name_means_the_region_and_not_the_kernels_that_have_it() {
+    let sandbox = steps(1010.0, |trace, start| {
+        trace.region("## backward ##", start + 0.5, 3.0).region("loss", start + 3.8, 2.0);
+        trace.kernel("gemm", start + 1.0, start + 5.0, 600.0);
+        trace.kernel("loss_backward", start + 2.4, start + 605.0, 300.0);
+        trace.kernel("softmax", start + 4.0, start + 905.0, 100.0);
+        trace.call("cudaDeviceSynchronize", start + 6.0, 1001.0);
+    });
+    for (text, us) in [("backward", 900.0), ("loss", 100.0), ("loss_", 300.0)] {
+        assert_near_us(&sandbox.json(&format!("what-if --faster {text}=2"))["changes"][0]["gpu_ns"], us);
+    }
+}
+
+#[test]
+fn faster_code_is_told_that_its_time_on_the_host_stays() {
+    let sandbox = steps(3000.0, |trace, start| {
+        trace.region("load", start + 1.0, 2000.0).region("model", start + 2002.0, 5.0);
+        for at in [0.0, 1.0, 2.0] {
+            trace.kernel("gemm", start + 2003.0 + at, start + 2005.0 + 300.0 * at, 300.0);
+        }
+        trace.kernel("norm", start + 2008.0, start + 2905.0, 1.0);
+        trace.call("cudaDeviceSynchronize", start + 2010.0, 900.0);
+    });
+    sandbox.ok("what-if --faster load=2").says("most of its cost is the host's");
+    assert_eq!(sandbox.json("what-if --faster model=2")["warnings"], json!([]));
+}
+
+#[test]
+fn without_empty_cache_the_allocations_go_too() {
+    let sandbox = steps(3000.0, |trace, start| {
+        trace.call("cudaMalloc", start + 1.0, 999.0).kernel(
+            "at::native::fill",
+            start + 1001.0,
+            start + 1005.0,
+            990.0,
+        );
+        trace.call("cudaDeviceSynchronize", start + 1003.0, 995.0);
+        trace.region("tidy", start + 1999.0, 1000.0).call("cudaFree", start + 2000.0, 998.0);
+    });
+    assert_near_us(&sandbox.json("what-if --without tidy")["forecast_step_ns"], 1000.0);
+}
+
+#[test]
+fn one_sync_stands_in_a_graph_s_way_if_it_is_inside_the_model() {
+    let with_model_of = |us: f64| {
+        steps(2000.0, |trace, start| {
+            trace.frame("train.py(7): step", start + 0.2, 1999.0).frame("nn.Module: Net_0", start + 0.5, us);
+            for launch in 0..49 {
+                let call = start + 1.0 + 40.0 * f64::from(launch);
+                trace.kernel("small", call, call + 5.0, 4.0);
+            }
+            trace.call("cudaStreamSynchronize", start + 1950.0, 2.0);
+        })
+    };
+    for (us, is_inside) in [(1990.0, true), (1940.0, false)] {
+        let sandbox = with_model_of(us);
+        let fix = first_finding(&sandbox, "launch_bound")["fix"].to_string();
+        assert_eq!(fix.contains("The model's sync"), is_inside, "{fix}");
+        assert_eq!(sandbox.json("what-if --graph")["warnings"] != json!([]), is_inside);
+    }
+}

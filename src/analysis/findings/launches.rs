@@ -32,6 +32,8 @@ pub struct Starved<'a> {
     changes_shapes: bool,
     /// Why a CUDA graph cannot hold it, if it cannot.
     obstacle: Option<String>,
+    /// Those few that a graph could not hold, since they are inside the model.
+    syncs_in_model: Vec<usize>,
     edit: Edit,
 }
 
@@ -98,6 +100,8 @@ impl<'a> Starved<'a> {
         let is_inside = |context: ContextId| all_lines || layer.derived.contexts[context].source() == line;
         let syncs: Vec<usize> =
             own.syncs.iter().copied().filter(|at| is_inside(layer.events.calls[*at].context)).collect();
+        let is_in_model =
+            |at: &usize| layer.derived.contexts[layer.events.calls[*at].context].module.is_some();
         let mut edit = Edit::default();
         for &at in &own.work {
             if is_inside(layer.events.work[at].context) && case.patterns.of[at] != Some(Pattern::TensorLoop) {
@@ -115,6 +119,7 @@ impl<'a> Starved<'a> {
                 && case.judged.units >= FEWEST_STEPS
                 && changes_shapes(layer, &own.work),
             obstacle: obstacle(case, &syncs),
+            syncs_in_model: syncs.into_iter().filter(is_in_model).collect(),
             edit,
         })
     }
@@ -132,6 +137,7 @@ impl<'a> Starved<'a> {
         self.in_graphs_ns += other.in_graphs_ns;
         self.is_compiled |= other.is_compiled;
         self.changes_shapes |= other.changes_shapes;
+        self.syncs_in_model.extend(&other.syncs_in_model);
         self.edit.extend(&other.edit);
     }
 
@@ -153,6 +159,17 @@ impl<'a> Starved<'a> {
         }
     }
 
+    /// What must be done before the fix, with a space in front.
+    fn condition(&self, case: &Case) -> Option<String> {
+        let is_in_most_steps = self.syncs_in_model.len() as f64 > case.judged.units / 2.0;
+        if self.obstacle.is_some() || !case.judged.per_step || !is_in_most_steps {
+            return None;
+        }
+        let line = place_of_calls(case.layer, None, &self.syncs_in_model).address(case.layer).library_line;
+        let at = case.layer.label_name(line).map(|line| format!(" at {}", Line::link(line)));
+        Some(format!(" The model's sync{} must go, or stay between two graphs.", at.unwrap_or_default()))
+    }
+
     fn message(&self, layer: &Layer) -> String {
         let place = &self.sum.place;
         let is_one_line = place.is_mostly_on(layer, place.address(layer).line);
@@ -172,6 +189,7 @@ impl<'a> Starved<'a> {
     }
 
     fn proposal(self, case: &Case) -> Proposal {
+        let fix = format!("{}{}", self.fix(case.layer), self.condition(case).unwrap_or_default());
         let words = Words {
             message: self.message(case.layer),
             evidence: format!(
@@ -180,7 +198,7 @@ impl<'a> Starved<'a> {
                 units::time(self.busy_ns / self.launches as Ns),
                 units::time(self.sum.ns / self.launches as Ns)
             ),
-            fix: self.fix(case.layer),
+            fix: &fix,
         };
         let finding = case.finding(Code::LaunchBound, &self.sum.place, self.sum.ns, words);
         Proposal { finding, edit: self.obstacle.is_none().then_some(self.edit) }

@@ -115,7 +115,7 @@ pub enum TimelineQuestion {
         after_help = "Examples:\n  dbg gpu what-if --faster gemm=2\n  dbg gpu what-if --without train.py:58 --graph"
     )]
     WhatIf {
-        /// The kernels, or else the region, operator, module or line with TEXT run FACTOR times as fast
+        /// The kernels with TEXT, or else those of the region, operator, module or line with it, run FACTOR times as fast
         #[arg(long, value_name = "TEXT=FACTOR", value_parser = faster)]
         faster: Vec<Faster>,
         /// They do not run at all

@@ -6,10 +6,13 @@ use crate::error::problem;
 use crate::model::*;
 use crate::query::{Data, Inquiry, Need};
 use crate::store::Depth;
-use crate::units::share;
+use crate::units::{share, time};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeSet;
+
+/// Of a step.
+const NOTABLE_PCT: f64 = 5.0;
 
 #[derive(Clone)]
 pub struct Faster {
@@ -39,7 +42,7 @@ pub struct WhatIf {
     /// Each by itself.
     pub changes: Vec<ChangeRow>,
     #[serde(skip)]
-    pub caveat: Option<Warning>,
+    pub caveats: Vec<Warning>,
 }
 
 #[derive(Serialize)]
@@ -65,17 +68,25 @@ pub struct Matched {
     pub names: BTreeSet<String>,
 }
 
-/// The work that has a text in its name or else in its region, operator, module or line. A module's class comes first.
+/// The work that has a text in its name or else in its region, operator, module or line.
 struct Named {
     mask: Mask,
     matched: Matched,
+}
+
+/// A module's class, a region's whole name and a region that marks a pass come before a part of a kernel's name.
+fn means_code(layer: &Layer, text: &str) -> bool {
+    let is_pass = matches!(text, "forward" | "backward");
+    let is_meant = |label: &Label| label.name == text || (is_pass && contains_text(&label.name, text));
+    let mut regions = layer.labels.rows().iter().filter(|label| label.kind == RangeKind::Region);
+    names_class(layer, text) || regions.any(is_meant)
 }
 
 fn named_work(layer: &Layer, judged: &Mask, text: &str) -> Option<Named> {
     let by_name = Mask::new(layer, &Filter { focus: vec![text.to_owned()], ..Filter::default() }).variants;
     let named = by_name.iter().filter(|(_, is_named)| **is_named);
     let names: BTreeSet<String> = named.map(|(id, _)| layer.short_name(id).into_owned()).collect();
-    if names.is_empty() || (names_class(layer, text) && !names.contains(text)) {
+    if names.is_empty() || (means_code(layer, text) && !names.contains(text)) {
         return None;
     }
     let variants = by_name.iter().map(|(id, is_named)| *is_named && judged.variants[id]).collect();
@@ -116,22 +127,44 @@ fn named(layer: &Layer, judged: &Mask, text: &str) -> Result<Named> {
     })
 }
 
-fn without(layer: &Layer, Named { mask, matched }: &Named) -> Edit {
-    if matched.kind != Subject::Kernel {
-        return Edit::without_code(layer, mask);
+fn without(layer: &Layer, judged: &Mask, Named { mask, matched }: &Named) -> Edit {
+    if matched.kind == Subject::Kernel {
+        let mut edit = Edit::default();
+        mask.numbered_work(layer).for_each(|(at, _)| edit.remove(at));
+        return edit;
     }
-    let mut edit = Edit::default();
-    mask.numbered_work(layer).for_each(|(at, _)| edit.remove(at));
+    let mut edit = Edit::without_code(layer, mask);
+    // Once nothing frees PyTorch's cache, nothing has to fill it again.
+    let frees = |mask: &Mask| mask.calls(layer).filter(|call| call.kind == HostCallKind::Free).count();
+    if layer.is_pytorch() && frees(mask) > 0 && frees(mask) == frees(judged) {
+        let allocations = judged.numbered_calls(layer).filter(|(_, call)| call.kind == HostCallKind::Alloc);
+        allocations.for_each(|(at, _)| edit.skip_call(layer, at));
+    }
     edit
 }
 
-/// A step may wait once, for its result, outside the graph.
-fn syncs_in_graph(syncs: Ns) -> Option<Warning> {
+/// A step may wait once for its result, outside the model and so outside the graph.
+fn syncs_in_graph(layer: &Layer, judged: &Mask, replay: &Replay) -> Option<Warning> {
+    let mean = |count: usize| replay.mean(count as Ns);
+    let syncs = mean(judged.syncs(layer).count());
+    let in_model = mean(
+        judged.syncs(layer).filter(|sync| layer.derived.contexts[sync.context].module.is_some()).count(),
+    );
     let message = format!(
         "A CUDA graph cannot hold a sync, and this code makes {syncs}. The forecast keeps them, with a graph from each \
          to the next. `dbg gpu syncs` shows where they are."
     );
-    (syncs > 1).then(|| Warning::new(Diagnostic::PartialAnswer, message))
+    (syncs > 1 || in_model > 0).then(|| Warning::new(Diagnostic::PartialAnswer, message))
+}
+
+/// For code whose removal would win `whole_ns`, which is far more than the `gpu_ns` of its work.
+fn host_time_stays(text: &str, gpu_ns: Ns, whole_ns: Ns, step_ns: Ns) -> Option<Warning> {
+    let message = format!(
+        "Only the GPU work of {text} is made faster, and most of its cost is the host's. Without it, {} would go.",
+        time(whole_ns)
+    );
+    let is_host_s = whole_ns > 2 * gpu_ns && share(whole_ns, step_ns) >= NOTABLE_PCT;
+    is_host_s.then(|| Warning::new(Diagnostic::PartialAnswer, message))
 }
 
 pub fn what_if(inquiry: &Inquiry, wishes: &Wishes) -> Result<WhatIf> {
@@ -139,7 +172,7 @@ pub fn what_if(inquiry: &Inquiry, wishes: &Wishes) -> Result<WhatIf> {
         inquiry.names_regions(text);
     }
     let found = forecast(&inquiry.data(Need::Timeline, Depth::Events)?, wishes)?;
-    if let Some(caveat) = &found.caveat {
+    for caveat in &found.caveats {
         inquiry.warn(caveat.clone());
     }
     Ok(found)
@@ -156,27 +189,36 @@ pub fn forecast(Data { layer, mask }: &Data, wishes: &Wishes) -> Result<WhatIf> 
     let step_ns = run(&Edit::default());
     let mut all = Edit::default();
     let mut changes = Vec::new();
+    let gpu_ns = |mask: &Mask| replay.mean(mask.work(layer).map(|work| work.duration).sum());
     let mut add = |change: String, touched: &Mask, edit: Edit, matched: Option<Matched>| {
-        let gpu_ns = replay.mean(touched.work(layer).map(|work| work.duration).sum());
-        changes.push(ChangeRow { change, gpu_ns, forecast_ns: step_ns - run(&edit), matched });
+        changes.push(ChangeRow {
+            change,
+            gpu_ns: gpu_ns(touched),
+            forecast_ns: step_ns - run(&edit),
+            matched,
+        });
         all.extend(&edit);
     };
-    let mut caveat = None;
+    let mut caveats = Vec::new();
     if wishes.graph {
         let mut edit = Edit::default();
         judged.numbered_work(layer).for_each(|(at, _)| edit.put_in_graph(at));
         add("as a CUDA graph".to_owned(), &judged, edit, None);
-        caveat = syncs_in_graph(replay.mean(judged.syncs(layer).count() as Ns));
+        caveats.extend(syncs_in_graph(layer, &judged, &replay));
     }
     for Faster { text, factor } in &wishes.faster {
         let Named { mask: touched, matched } = named(layer, &judged, text)?;
+        if matched.kind != Subject::Kernel {
+            let whole_ns = step_ns - run(&Edit::without_code(layer, &touched));
+            caveats.extend(host_time_stays(text, gpu_ns(&touched), whole_ns, step_ns));
+        }
         let mut edit = Edit::default();
         touched.numbered_work(layer).for_each(|(at, _)| edit.scale(at, 1.0 / factor));
         add(format!("{text} {factor} times as fast"), &touched, edit, Some(matched));
     }
     for text in &wishes.without {
         let touched = named(layer, &judged, text)?;
-        let edit = without(layer, &touched);
+        let edit = without(layer, &judged, &touched);
         add(format!("without {text}"), &touched.mask, edit, Some(touched.matched));
     }
     let forecast_step_ns = run(&all);
@@ -190,6 +232,6 @@ pub fn forecast(Data { layer, mask }: &Data, wishes: &Wishes) -> Result<WhatIf> 
         bare_step_ns: run_bare(&Edit::default()),
         bare_forecast_step_ns: run_bare(&all),
         changes,
-        caveat,
+        caveats,
     })
 }

@@ -83,7 +83,7 @@ pub fn wishes(data: &Data, summary: &Summary, judged: Option<&Scope>) -> Wishes 
 }
 
 pub fn forecasts(data: &Data, wishes: Wishes) -> Result<Forecasts> {
-    let WhatIf { per_step, step_ns, changes, caveat, .. } = forecast(data, &wishes)?;
+    let WhatIf { per_step, step_ns, changes, caveats, .. } = forecast(data, &wishes)?;
 
     // In the order of `changes`.
     let mut asked =
@@ -103,5 +103,5 @@ pub fn forecasts(data: &Data, wishes: Wishes) -> Result<Forecasts> {
         gpu_ns: row.gpu_ns,
         forecast_ns: row.forecast_ns,
     });
-    Ok(Forecasts { per_step, step_ns, changes: changes.collect(), warnings: Vec::from_iter(caveat) })
+    Ok(Forecasts { per_step, step_ns, changes: changes.collect(), warnings: caveats })
 }
