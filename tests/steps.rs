@@ -211,3 +211,37 @@ fn work_that_was_queued_before_the_trace_began_is_in_no_step() {
     let counts = sandbox.json("sql 'SELECT count(*) AS total, count(step) AS in_steps FROM launches'");
     assert_eq!(counts["rows"], json!([{"total": 60, "in_steps": 42}]));
 }
+
+#[test]
+fn a_host_that_catches_up_with_its_gpu_makes_no_slow_step() {
+    let mut trace = Trace::new();
+    let mut gpu_free = 5.0;
+    for number in 0..10_u32 {
+        let start = 100.0 * f64::from(number);
+        let kernel_us = if number == 6 { 1020.0 } else { 1000.0 };
+        let host_us = if number == 9 { 9130.0 } else { 100.0 };
+        trace.region("step", start, host_us).kernel("gemm", start + 1.0, gpu_free, kernel_us);
+        gpu_free += kernel_us;
+    }
+    trace.call("cudaDeviceSynchronize", 905.0, 9121.0);
+    Sandbox::with(&trace)
+        .ok("steps")
+        .says("The slowest, step 7, takes 1.02 ms")
+        .says("Lengths are the host's");
+}
+
+#[test]
+fn where_some_steps_stall_the_verdict_is_the_mean_step_s() {
+    let mut trace = Trace::new();
+    let mut start = 0.0;
+    for number in 0..20 {
+        let stall_us = if number % 4 == 3 { 9000.0 } else { 0.0 };
+        trace.region("step", start, stall_us + 1010.0);
+        trace.kernel("gemm", start + stall_us + 1.0, start + stall_us + 5.0, 1000.0);
+        start += stall_us + 1010.0;
+    }
+    Sandbox::with(&trace)
+        .ok("stats")
+        .says("A step takes 1.01 ms")
+        .says("of it, and otherwise waits for the host");
+}

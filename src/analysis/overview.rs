@@ -57,7 +57,7 @@ pub struct KindSummary {
     /// Its steps that compile or autotune, and the longest of them.
     pub one_offs: usize,
     pub longest_one_off_ns: Option<Ns>,
-    /// Of all its steps that are no one-offs.
+    /// Of all its steps, steady or not.
     pub total_gpu_ns: Ns,
 }
 
@@ -78,7 +78,7 @@ impl KindSummary {
             pace_ns: steps.period_ns().max(steps.gpu_ns),
             one_offs: one_offs.clone().count(),
             longest_one_off_ns: one_offs.map(Segment::wall_ns).max(),
-            total_gpu_ns: own.filter(|step| step.state != State::OneOff).map(|step| step.gpu_ns).sum(),
+            total_gpu_ns: own.map(|step| step.gpu_ns).sum(),
         })
     }
 }

@@ -46,7 +46,7 @@ pub struct Diff {
     /// With --collect: also record PyTorch operators
     #[arg(long, requires = "collect")]
     ops: bool,
-    /// By how much anything must move to count [default: 2]
+    /// By how much of its own time a kernel, or all work, must move to count [default: 2]
     #[arg(long, value_name = "PERCENT")]
     threshold: Option<Percent>,
     /// Thresholds, ignores and budgets [default: gate.toml beside the sessions]

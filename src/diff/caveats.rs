@@ -53,6 +53,8 @@ fn step_not_judged(kind: &Judged, is_partial: bool) -> Option<Warning> {
     let subject = kind.pair.name.map_or("The run".to_owned(), |name| format!("A {}", step_word(Some(name))));
     let why = if is_partial {
         "it may lie in work that the filters leave out."
+    } else if 2 * (step.delta_ns - kind.gpu.total.delta_ns).abs() < step.delta_ns.abs() {
+        "most of it is in the GPU's work, but no part of that passes both the threshold and the noise."
     } else {
         "it lies in no one place, and a host's pace differs from run to run. Three or more runs a side (diff --collect) can settle it."
     };

@@ -8,7 +8,7 @@ use crate::units::{bytes, share, time};
 
 /// A GPU that works for this much of the time is the limit.
 const BUSY_PCT: f64 = 85.0;
-/// A mean step this many times the median one is worth a word, since findings are priced by the mean.
+/// A mean step this many times the median one decides the verdict, since findings are priced by the mean.
 const UNEVEN: f64 = 1.25;
 
 /// Steps vary by more than this.
@@ -33,11 +33,11 @@ fn one_step(steps: &StepSummary, is_one_of_several: bool) -> String {
 }
 
 /// What the GPU's time is made of, or what it waits for.
-fn limit(judged: &Judged, stretch: &Stretch) -> &'static str {
+fn limit(judged: &Judged, busy_ns: Ns, wall_ns: Ns) -> &'static str {
     let others_ns = judged.exposed_comm_ns.max(judged.exposed_copy_ns);
     let is_compute = judged.compute_ns >= others_ns;
     let is_comm = judged.exposed_comm_ns >= judged.exposed_copy_ns;
-    if share(stretch.busy_ns, stretch.wall_ns) >= BUSY_PCT {
+    if share(busy_ns, wall_ns) >= BUSY_PCT {
         return if is_compute {
             "so its kernels set the pace"
         } else if is_comm {
@@ -53,6 +53,10 @@ fn limit(judged: &Judged, stretch: &Stretch) -> &'static str {
     } else {
         "and otherwise waits for the host"
     }
+}
+
+fn verdict(judged: &Judged, busy_ns: Ns, wall_ns: Ns) -> String {
+    format!("The GPU works for {} of it, {}.", time(busy_ns), limit(judged, busy_ns, wall_ns))
 }
 
 impl Summary {
@@ -146,17 +150,13 @@ impl Summary {
         }
         let judged = &self.judged;
         let stretch = self.stretch();
-        let mut answer = format!(
-            "{} {}. The GPU works for {} of it, {}.",
-            stretch.subject,
-            time(stretch.wall_ns),
-            time(stretch.busy_ns),
-            limit(judged, &stretch)
-        );
-        answer += &self.without_recording(stretch.wall_ns).unwrap_or_default();
-        if judged.per_step && judged.total_ns() as f64 > UNEVEN * stretch.wall_ns as f64 {
-            answer += &format!(" Some steps take much longer, so the mean is {}.", time(judged.total_ns()));
+        let Stretch { subject, wall_ns, .. } = &stretch;
+        let length = format!("{subject} {}.", time(*wall_ns));
+        let bare = self.without_recording(*wall_ns).unwrap_or_default();
+        if judged.per_step && judged.total_ns() as f64 > UNEVEN * *wall_ns as f64 {
+            let mean = format!("Some steps take much longer, so the mean is {}.", time(judged.total_ns()));
+            return format!("{length}{bare} {mean} {}", verdict(judged, judged.busy_ns, judged.total_ns()));
         }
-        answer
+        format!("{length} {}{bare}", verdict(judged, stretch.busy_ns, *wall_ns))
     }
 }

@@ -96,7 +96,8 @@ impl Report for Modules {
         }
         let rows = self.modules.iter().zip(self.tree_names()).collect();
         let rows = crate::query::Listing { rows, more: self.modules.more };
-        let is_sampled = self.modules.iter().any(|row| row.loads.is_some());
+        let is_sampled =
+            self.modules.iter().filter_map(|row| row.loads).any(|loads| loads.dram_pct.is_some());
         let is_wide = if is_sampled { page.width >= 120 } else { page.is_wide() };
         // The paths need the room of one of the two columns.
         let has_limits = self.modules.iter().any(|row| row.rates.limit_pct.is_some());

@@ -77,7 +77,7 @@ impl Report for Gaps {
 impl Report for Syncs {
     fn present(&self, page: &mut Page) {
         let Some(top) = self.syncs.first() else {
-            return page.text("The host never waits for the GPU here.");
+            return page.text("No CUDA call waits for the GPU here. A library may wait by other means, as JAX does: `dbg gpu gaps` then has the host as blocked.");
         };
         let most = if top.site.region.is_some() && top.idle_ns > 0 {
             format!(", {} of it{}", time(top.idle_ns), within(&top.site.region))
