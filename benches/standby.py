@@ -2,9 +2,10 @@
 
 Usage: dbg gpu collect --standby -- python3 benches/standby.py CASE [--pairs N] [--rounds N]
 
-Standby cannot be turned off inside a process, and two Pythons differ by more than it costs. So this imports the libraries
-once and forks pairs of children, of which one starts CUDA without the recorder. A host's pace changes from second to second,
-so the two of a pair take short turns right after each other, on one core. The error is the standard error over the pairs.
+Standby cannot be turned off inside a process, and two Pythons differ by more than it costs. So this imports the
+libraries once and forks pairs of children, of which one starts CUDA without the recorder. A host's pace changes from
+second to second, so the two of a pair take short turns right after each other, on one core. The error is the standard
+error over the pairs.
 """
 
 import argparse
