@@ -56,7 +56,7 @@ fn step_not_judged(kind: &Judged, is_partial: bool) -> Option<Warning> {
     } else if 2 * (step.delta_ns - kind.gpu.total.delta_ns).abs() < step.delta_ns.abs() {
         "most of it is in the GPU's work, but no part of that passes both the threshold and the noise."
     } else {
-        "it lies in no one place, and a host's pace differs from run to run. Three or more runs a side (diff --collect) can settle it."
+        "no one place changed by more than a host's pace can from run to run. Three or more runs a side (diff --collect) can settle it."
     };
     let message = format!(
         "{subject} took {} before and {} after ({:+.0}%). That is not judged: {why}",

@@ -10,7 +10,7 @@ use super::sentence::step_word;
 use super::side::Side;
 use super::verdict::{Judged, Outcome};
 use crate::analysis::profile::Profile;
-use crate::model::{Diagnostic, Loss, Source, Warning};
+use crate::model::{Diagnostic, Source, Warning};
 use crate::units::percent;
 use std::collections::BTreeSet;
 
@@ -85,9 +85,7 @@ fn other_sizes(outcome: &Outcome) -> Option<Warning> {
 }
 
 fn loss(side: &Side, basis: Basis) -> Option<Warning> {
-    // The missing end of a process is outside its steady steps.
-    let matters = |loss: &&Warning| loss.code.loss() == Loss::Work || basis != Basis::Step;
-    let loss = side.profiles().flat_map(|profile| &profile.losses).find(matters)?;
+    let loss = side.profiles().find_map(|profile| profile.loss(basis == Basis::Step))?;
     Some(match loss.code {
         Diagnostic::TargetFailed => Warning::new(
             Diagnostic::FailedRun,

@@ -27,6 +27,11 @@ struct Stop<'s, 'a> {
 }
 
 impl Stop<'_, '_> {
+    /// Whether one side runs this work from a graph. The other's time on the way is then the cost of launching.
+    fn is_in_graph_once(&self) -> bool {
+        self.calls.least() == 0.0 && self.cells.iter().any(|cell| cell.slot.replayed > 0.0)
+    }
+
     fn per_call_ns(&self, side: Which) -> Option<f64> {
         (self.calls[side] > 0.0 && self.lead_ns[side] > 0.0).then(|| self.lead_ns[side] / self.calls[side])
     }
@@ -107,7 +112,7 @@ pub fn find(
     let paces = Which::BOTH.map(|side| Pace::of(&stops, side));
     let least_ns = LEAST_SHARE * step_ns;
     let mut stalls = Vec::new();
-    for stop in stops.iter().filter(|stop| stop.lead_ns.most() >= least_ns) {
+    for stop in stops.iter().filter(|stop| stop.lead_ns.most() >= least_ns && !stop.is_in_graph_once()) {
         let time = sheet.lead_time(&stop.cells);
         let stalled = time.slower();
         let pace = &paces[stalled];

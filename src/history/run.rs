@@ -147,7 +147,7 @@ impl Run {
             created_ms: created.map_or(0, jiff::Timestamp::as_millisecond),
             command: first.command.clone(),
             commit_ms: text("git_commit_time").and_then(|time| time.parse::<i64>().ok()?.checked_mul(1000)),
-            is_incomplete: repeats.iter().flatten().any(|profile| !profile.losses.is_empty()),
+            is_incomplete: repeats.iter().flatten().any(|profile| profile.loss(per_step).is_some()),
             kernels: ids.into_iter().filter_map(|id| Some((id, median(id)?))).collect(),
         })
     }

@@ -101,3 +101,23 @@ fn many_more_launches_count_both_ways_and_obey_the_threshold() {
     diff_of(&split(4), &split(2), "", "improved");
     diff_of(&split(2), &split(4), "--threshold 60", "unchanged");
 }
+
+#[test]
+fn what_a_graph_saves_on_the_way_to_a_launch_is_no_stall() {
+    let eager = stalling(150.0, 100.0, |_| 600.0);
+    let mut graphed = stalling(1.0, 100.0, |_| 0.0);
+    let mut first_call = Value::Null;
+    for kernel in graphed.events.iter_mut().filter(|event| event["cat"] == "kernel") {
+        if kernel["name"] == "embed" {
+            first_call = kernel["args"]["correlation"].clone();
+        }
+        kernel["args"]["correlation"] = first_call.clone();
+    }
+    let kernels = graphed.events.iter().filter(|event| event["cat"] == "kernel");
+    let calls = Vec::from_iter(kernels.map(|kernel| kernel["args"]["correlation"].clone()));
+    graphed
+        .events
+        .retain(|event| event["name"] != "cudaLaunchKernel" || calls.contains(&event["args"]["correlation"]));
+    let causes = diff_of(&graphed, &eager, "", "regressed")["causes"].to_string();
+    assert!(causes.contains("idle between launches") && !causes.contains("host stall"), "{causes}");
+}

@@ -140,6 +140,11 @@ fn launch_calls_without_records_are_a_loss_and_no_speed_up() {
     let cut = losing(whole.clone(), |at| at >= 45);
     row(&diff_of(&whole, &cut, "", "unchanged")["warnings"], "code", "missing_ends");
     assert_eq!(Sandbox::with(&cut).json("stats")["steps"]["steady"], 6);
+    for (trace, is_too_low) in [(&cut, false), (&holed, true)] {
+        let sandbox = Sandbox::with(trace);
+        sandbox.ok("save run");
+        assert_eq!(sandbox.ok("history").stderr.contains("its times are too low"), is_too_low);
+    }
 }
 
 #[test]

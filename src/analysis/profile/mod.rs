@@ -62,6 +62,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The first that makes its times too low. The missing end of a process is outside its steady steps.
+    pub fn loss(&self, per_step: bool) -> Option<&Warning> {
+        self.losses.iter().find(|loss| loss.code.loss() == Loss::Work || !per_step)
+    }
+
     pub fn of(layer: &Layer, selected: &Mask) -> Self {
         let whole = Mask { steady: false, kinds: Kinds::All, ..selected.clone() };
         let has_steps = whole.judged(layer).steady;
