@@ -747,3 +747,37 @@ fn one_sync_stands_in_a_graph_s_way_if_it_is_inside_the_model() {
         assert_eq!(sandbox.json("what-if --graph")["warnings"] != json!([]), is_inside);
     }
 }
+
+#[test]
+fn a_stall_inside_an_operator_that_launches_is_not_the_host_s_own_computing() {
+    let fix_in = |operator: &str| {
+        let sandbox = steps(3000.0, |trace, start| {
+            trace.frame("train.py(7): step", start + 0.5, 2999.0).op(operator, start + 1.0, 1990.0);
+            trace.op("aten::mm", start + 1995.0, 10.0).kernel("gemm", start + 2000.0, start + 2005.0, 990.0);
+        });
+        first_finding(&sandbox, "idle_gap")["fix"].to_string()
+    };
+    assert!(fix_in("aten::mm").contains("held up inside this operator"));
+    assert!(fix_in("aten::upsample_bilinear2d").contains("The host computes"));
+}
+
+#[test]
+fn syncs_on_other_lines_are_not_laid_on_the_costliest() {
+    let sandbox = steps(3000.0, |trace, start| {
+        trace.frame("train.py(7): step", start + 0.5, 2900.0).frame(
+            "train.py(9): step",
+            start + 2901.0,
+            90.0,
+        );
+        for call in (0..6).map(|at| start + 1.0 + 480.0 * f64::from(at)) {
+            trace.kernel("small", call, call + 5.0, 390.0).call("cudaStreamSynchronize", call + 6.0, 391.0);
+        }
+        trace.call("cudaEventSynchronize", start + 2910.0, 1.0).call(
+            "cudaEventSynchronize",
+            start + 2920.0,
+            1.0,
+        );
+    });
+    let evidence = first_finding(&sandbox, "frequent_sync")["evidence"].to_string();
+    assert!(evidence.contains("Other lines make 2 of them"), "{evidence}");
+}

@@ -7,7 +7,7 @@ use crate::analysis::conditions::Conditions;
 use crate::analysis::findings::Finding;
 use crate::analysis::judged::{Judged, StepSummary};
 use crate::analysis::memory::{OutOfMemory, RoleShare};
-use crate::analysis::overview::KindSummary;
+use crate::analysis::overview::{KindSummary, Overview};
 use crate::analysis::phases::Phase;
 use crate::analysis::sampled::Overall;
 use crate::analysis::split::Split;
@@ -93,10 +93,12 @@ pub struct Generation {
 }
 
 impl Generation {
-    fn of(kinds: &[KindSummary]) -> Option<Self> {
-        let named = |name| kinds.iter().find(|kind| kind.name == name);
+    fn of(overview: &Overview) -> Option<Self> {
+        let named = |name| overview.kinds.iter().find(|kind| kind.name == name);
         let first_token_ns = named(Kind::PREFILL).map(|prefill| prefill.wall_ns.max(prefill.gpu_ns));
-        let per_token_ns = named(Kind::DECODE).map(|decode| decode.pace_ns);
+        let judged = overview.steps.as_ref().filter(|steps| steps.kind.as_deref() == Some(Kind::DECODE));
+        let judged_ns = judged.map_or(0, |steps| overview.judged.pace_ns(steps));
+        let per_token_ns = named(Kind::DECODE).map(|decode| decode.pace_ns.max(judged_ns));
         first_token_ns.or(per_token_ns).map(|_| Self { first_token_ns, per_token_ns })
     }
 }
@@ -171,7 +173,7 @@ pub fn summary(inquiry: &Inquiry) -> Result<Summary> {
         bare_step_ns: shown.step_ns().zip(shown.bare_share).map(|(ns, share)| (ns as f64 * share) as Ns),
         is_native: layer.info.source == Source::Native,
         step_kinds: shown.kinds.clone(),
-        generation: Generation::of(&shown.kinds),
+        generation: Generation::of(shown),
         utilization: Utilization::of(layer, &judged_mask, &overviews),
         is_partial: inquiry.selection.filter.splits_steps(),
         tensor_peak_bytes: fullest.map(|own| own.peak_bytes),

@@ -87,7 +87,7 @@ fn activations_that_stay_are_one_finding_at_the_call_of_the_model() {
     let found = findings(&sandbox);
     assert_eq!(
         column(&found.clone().into(), "message"),
-        json!(["train.py:7 leaves 8.00 MiB of activations behind in each step, 64.0 MiB so far"])
+        json!(["train.py:7 leaves 8.00 MiB of activations behind in each step, at least 64.0 MiB so far"])
     );
     assert!(found[0]["fix"].as_str().unwrap().contains("autograd graph"));
 }

@@ -43,7 +43,7 @@ fn sync_fix(layer: &Layer, place: &Place, reads_scalars: bool) -> &'static str {
         "Python branches on a tensor here. Use torch.where, or test less often."
     } else if reads_scalars {
         "This is the shape of .item() in a loop. Compute the values together, keep them on the GPU, and read them once."
-    } else if place.is_under(layer, "aten::_to_copy") {
+    } else if place.is_under(layer, "aten::_to_copy") || place.is_under(layer, "aten::copy_") {
         "The costliest are copies, which wait for the GPU. Make the tensor on the GPU, or copy it from pinned memory with non_blocking=True."
     } else {
         "Queue the work and wait once at the end. A stream keeps its launches in order without a sync."
@@ -75,6 +75,14 @@ fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) 
     // The words go by the idle time, as the place does.
     let reads_scalars = 2 * gaps.after_reads_ns >= sum.ns;
     let each = units::time(idle_ns / syncs as Ns);
+    let line = sum.place.address(layer).line;
+    let is_elsewhere =
+        |at: &&usize| layer.derived.contexts[layer.events.calls[**at].context].source() != line;
+    let elsewhere = own.syncs.iter().filter(is_elsewhere).count();
+    let others = match case.judged.mean(elsewhere as Ns) {
+        0 => String::new(),
+        count => format!(" Other lines make {count} of them."),
+    };
     let words = Words {
         message: if reads_scalars {
             format!("{subject} reads back {}, one at a time", case.count(reads, "scalar"))
@@ -82,7 +90,7 @@ fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) 
             format!("{subject} waits for the GPU in {}", case.count(syncs, "sync"))
         },
         evidence: format!(
-            "Each sync empties the queue, and the GPU then idles for {each}: {} in all.",
+            "Each sync empties the queue, and the GPU then idles for {each}: {} in all.{others}",
             case.time(idle_ns)
         ),
         fix: sync_fix(layer, &sum.place, reads_scalars),
@@ -152,6 +160,21 @@ fn stall_fix(case: &Case, gaps: &Gaps, sum: &Sum, is_input: bool) -> Option<&'st
     })
 }
 
+/// Whether the host stalls in an operator that launches work on that line, and so computes nothing itself.
+fn is_in_gpu_operator(layer: &Layer, place: &Place, own: &Activities) -> bool {
+    let address = place.address(layer);
+    let kernels = own
+        .work
+        .iter()
+        .map(|at| &layer.events.work[*at])
+        .filter(|work| layer.kernel_of(work.variant).is_some());
+    let mut nodes = kernels.map(|work| &layer.derived.contexts[work.context]);
+    address.operator.is_some()
+        && nodes.any(|node| {
+            node.source() == address.line && layer.label_name(node.operator) == address.operator.as_deref()
+        })
+}
+
 fn idle_gap(case: &Case, gaps: Gaps, own: &Activities, all_work: u64) -> Option<Proposal> {
     let layer = case.layer;
     let work = own.work.len() as u64;
@@ -194,6 +217,8 @@ fn idle_gap(case: &Case, gaps: Gaps, own: &Activities, all_work: u64) -> Option<
         "The pauses end with an upload. Prepare that data ahead of time or in parallel (in a DataLoader, more num_workers)."
     } else if is_input {
         "The pauses end with an upload. Prepare that data ahead of time, or on another thread."
+    } else if is_in_gpu_operator(layer, &sum.place, own) {
+        "The host is held up inside this operator, as when a library picks or loads a kernel, or needs more memory. If shapes vary, pad them to a few sizes."
     } else if line.is_some() {
         "The host computes on this line while the GPU has nothing queued. Do that ahead of time, or in another process."
     } else if work >= MANY * sum.count {

@@ -66,7 +66,7 @@ fn leak(case: &Case, regions: &Regions, growth: &Growth) -> Finding {
     };
     let mut message = growth_claim(case.layer, &place, growth);
     if growth.cause != Cause::Blocks {
-        message += &format!(", {} so far", bytes(held));
+        message += &format!(", at least {} so far", bytes(held));
     }
     case.finding(Code::Leak, &place, 0, Words { message, evidence, fix: growth_fix(growth.cause) })
 }

@@ -40,10 +40,10 @@ fn published_roof(layer: &Layer, mask: &Mask) -> Option<Roof> {
     is_one_model.then(|| Roof::rated(device))
 }
 
-/// From the start of one step to that of the next.
+/// From the start of one step to that of the next, with its share of the stalls that only some have.
 fn step_ns(rank: &Overview) -> Option<Ns> {
     let steps = rank.steps.as_ref()?;
-    Some(rank.judged.pace_ns(steps).max(steps.period_ns()))
+    Some(rank.judged.pace_ns(steps).max(steps.period_ns()).max(rank.judged.total_ns()))
 }
 
 impl Utilization {

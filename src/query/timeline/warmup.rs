@@ -55,11 +55,14 @@ fn early_launches(Data { layer, mask }: &Data) -> Table<KernelId, Vec<&Work>> {
 fn first_launch(kernel: &Kernel, launches: &[&Work]) -> Option<FirstLaunch> {
     let (first, later) = launches.split_first()?;
     let call_ns = |work: &&Work| work.thread.map(|_| Ns::from(work.call_ns));
-    let usual_ns = median_ns(later.iter().map(|work| work.duration))?;
+    // A library's kernel may have one grid for products of any size. The site tells those apart.
+    let alike = later.iter().filter(|work| work.variant == first.variant);
+    let alike_ns = median_ns(alike.map(|work| work.duration));
+    let usual_ns = alike_ns.or(median_ns(later.iter().map(|work| work.duration)))?;
     let first_call_ns = call_ns(first);
     let usual_call_ns = median_ns(later.iter().filter_map(call_ns));
     let call_excess_ns = first_call_ns.zip(usual_call_ns).map_or(0, |(first, usual)| (first - usual).max(0));
-    let excess_ns = (first.duration - usual_ns).max(0) + call_excess_ns;
+    let excess_ns = alike_ns.map_or(0, |usual| (first.duration - usual).max(0)) + call_excess_ns;
     (excess_ns >= LEAST_EXCESS_NS).then(|| FirstLaunch {
         short_name: kernel.short.clone(),
         excess_ns,

@@ -129,7 +129,7 @@ impl Report for CriticalPath {
             .map(|part| format!("{} {}", part.kind, percent(part.share_pct)))
             .collect();
         page.headline(format!(
-            "The critical path{} takes {}: {}. Its largest part is {}{}.",
+            "The critical path{} takes {}: {}. The largest single item is {}{}.",
             self.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default(),
             time(self.length_ns),
             kinds.join(", "),
