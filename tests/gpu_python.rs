@@ -73,6 +73,14 @@ def test_step(logs):
         .says("model.py:8 print(loss.item())");
 }
 
+/// The few launches that are made while a window opens may have no call, and so no line.
+fn assert_window_is_whole(sandbox: &Sandbox, name: &str) {
+    assert!(sandbox.json(&format!("lines -s {name}"))["attributed_pct"].as_f64().unwrap() > 99.0);
+    let warnings = sandbox.json(&format!("stats -s {name}"))["warnings"].take();
+    println!("{}", column(&warnings, "message"));
+    assert!([json!([]), json!(["no_launch_call"])].contains(&column(&warnings, "code")), "{warnings}");
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn a_running_job_is_captured_twice() {
@@ -90,9 +98,7 @@ fn a_running_job_is_captured_twice() {
     }
     assert!(has_run_on);
     for name in ["first", "second"] {
-        let lines = sandbox.json(&format!("lines -s {name}"));
-        assert!(lines["attributed_pct"].as_f64().unwrap() > 99.0);
-        assert_eq!(column(&lines["warnings"], "code"), json!([]));
+        assert_window_is_whole(&sandbox, name);
     }
 }
 
@@ -103,5 +109,5 @@ fn stop_answers_in_full() {
     let summary =
         sandbox.ok("collect --delay 20 --duration 2 --stop --json -- train.py --steps 1000000").json();
     assert!(summary["steps"]["steady"].as_u64().unwrap() > 10);
-    assert_eq!(column(&summary["warnings"], "code"), json!([]));
+    assert_window_is_whole(&sandbox, "latest");
 }
