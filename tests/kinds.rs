@@ -113,6 +113,16 @@ fn a_step_is_an_optimizer_step_and_an_evaluation_batch_is_another_kind() {
 }
 
 #[test]
+fn a_recording_that_begins_within_a_pass_still_knows_an_evaluation_s_length() {
+    let mut program = Program { trace: Trace::new(), now: 0.0 };
+    program.run(&["gemm_tile_0"]).backward().train(3, 100).train(4, 113);
+    for batch in 0..3 {
+        program.upload().forward(50 + batch);
+    }
+    assert_eq!(kinds(&program.sandbox(), ""), json!([["train", 2], ["eval", 3]]));
+}
+
+#[test]
 fn a_kind_filters_any_query() {
     let sandbox = fine_tuning(None).sandbox();
     assert_eq!(row(&sandbox.json("kernels --kind eval")["kernels"], "name", LOOKUP)["launches"], 9);

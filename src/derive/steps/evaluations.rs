@@ -58,13 +58,14 @@ impl<'a> Forward<'a> {
         forward
     }
 
-    /// The head of a step that has no evaluation before it, as at least a quarter of them do not.
+    /// The head of a step that has no evaluation before it, as at least a quarter of them do not. The recording may
+    /// have begun within the first step's.
     fn usual(
         sequence: &'a Sequence,
         operations: &'a Table<VariantId, Option<u64>>,
         steps: &[Segment],
     ) -> Option<Self> {
-        let heads = steps.iter().filter_map(|step| head(sequence, step));
+        let heads = steps.iter().skip(1).filter_map(|step| head(sequence, step));
         let mut heads: Vec<_> =
             heads.map(|head| (sequence.count_heavy(head.clone()), head.start, head.end)).collect();
         heads.sort_unstable();
