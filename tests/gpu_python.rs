@@ -2,7 +2,7 @@
 
 use crate::common::{Run, Sandbox, column, row};
 use crate::gpu::workloads;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
@@ -73,12 +73,14 @@ def test_step(logs):
         .says("model.py:8 print(loss.item())");
 }
 
-/// The few launches that are made while a window opens may have no call, and so no line.
+/// A launch that is made just as a window opens or closes may lack its call, or its kernel.
 fn assert_window_is_whole(sandbox: &Sandbox, name: &str) {
     assert!(sandbox.json(&format!("lines -s {name}"))["attributed_pct"].as_f64().unwrap() > 99.0);
     let warnings = sandbox.json(&format!("stats -s {name}"))["warnings"].take();
     println!("{}", column(&warnings, "message"));
-    assert!([json!([]), json!(["no_launch_call"])].contains(&column(&warnings, "code")), "{warnings}");
+    let is_of_an_edge =
+        |warning: &Value| warning["code"] == "no_launch_call" || warning["code"] == "missing_ends";
+    assert!(warnings.as_array().unwrap().iter().all(is_of_an_edge), "{warnings}");
 }
 
 #[test]

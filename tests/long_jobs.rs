@@ -148,7 +148,7 @@ fn each_capture_has_the_work_of_its_window_and_of_no_other() {
         let steps = "init alloc=4096 kernel=before say=ready \
                      echo [=5 push=step kernel=both pop ] kernel=first say=done \
                      echo alloc=100 kernel=between say=done \
-                     echo [=7 push=step kernel=both pop ] say=done echo exit=5";
+                     echo [=7 push=step kernel=both pop ] push=outlasts say=done echo exit=5";
         let mut job = Job::start(flags, &format!("program {steps}"));
         let advance = |job: &mut Job| {
             job.go_on();

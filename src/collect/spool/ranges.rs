@@ -53,9 +53,10 @@ impl Ranges {
         }
     }
 
-    pub fn finish(self, process: &mut Process) {
+    /// A range that outlasts the last window is no fault of the program's, and ends with that window.
+    pub fn finish(self, process: &mut Process, window_end: Option<Ns>) {
         for Open { label, thread, start } in self.open.into_values().flatten() {
-            process.builder.host.range(label, thread, start, None);
+            process.builder.host.range(label, thread, start, window_end.map(|end| end.max(start)));
         }
         self.nccl.hand_over(&mut process.builder.host);
     }

@@ -102,7 +102,8 @@ impl Reader {
     /// Returns whether the process recorded to its end, or had nothing to lose.
     pub fn finish(self, process: &mut Process, losses: &mut Losses) -> bool {
         losses.failure = self.failure.or(losses.failure.take());
-        self.ranges.finish(process);
+        let window_end = self.stopped_at.map(|time| process.time(time));
+        self.ranges.finish(process, window_end);
         if !self.work.is_empty() {
             self.lacks.iter().for_each(|lack| losses.lack(lack.what, &lack.detail));
         }
@@ -110,8 +111,7 @@ impl Reader {
             self.pools.finish(process);
         }
         // Kernels are no longer traced while a window closes.
-        let end = self.stopped_at.map_or(Ns::MAX, |time| process.time(time));
-        let unanswered = self.calls.unanswered_before(end);
+        let unanswered = self.calls.unanswered_before(window_end.unwrap_or(Ns::MAX));
         if self.stage == Stage::Complete && unanswered > UNANSWERED_BY_CHANCE {
             losses.unanswered += unanswered as u64;
         }
