@@ -8,7 +8,7 @@ pub enum Owner {
     User,
     /// An installed package.
     Library,
-    /// PyTorch, Triton, Python itself or our hook. Nobody looks for a cause there.
+    /// PyTorch, Triton, Python itself, our hook or our package. Nobody looks for a cause there.
     Framework,
 }
 
@@ -63,7 +63,8 @@ pub fn owner(frame: &str) -> Owner {
     let installed = PACKAGE_FOLDERS.iter().find_map(|folder| Some(path.rsplit_once(folder)?.1));
     let package = installed.unwrap_or(path).split('/').next().unwrap_or_default();
     let is_python = installed.is_none() && (path.starts_with('<') || path.contains("/lib/python3"));
-    if is_python || FRAMEWORKS.contains(&package) || path.contains("dbg_gpu_hook") {
+    let is_ours = path.split('/').any(|folder| matches!(folder, "dbg_gpu" | "dbg_gpu_hook"));
+    if is_python || FRAMEWORKS.contains(&package) || is_ours {
         Owner::Framework
     } else if installed.is_some() || LIBRARIES.contains(&package) {
         Owner::Library
@@ -137,6 +138,7 @@ mod tests {
             ("train.py(7): step", Owner::User),
             ("torch_utils/io.py(7): load", Owner::User),
             ("main", Owner::User),
+            ("/opt/tools/dbg_gpu/recorder.py(131): end", Owner::Framework),
             ("our-packages/torch/io.py(7): load", Owner::User),
             ("site-packages/mine/model.py(3): forward", Owner::Library),
             ("transformers/trainer.py(3): train", Owner::Library),
