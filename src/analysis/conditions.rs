@@ -26,6 +26,7 @@ pub struct Clocks {
     pub memory_mhz: Option<f64>,
     pub power_w: Option<f64>,
     pub power_limit_w: Option<u32>,
+    pub default_power_limit_w: Option<u32>,
     /// The highest.
     pub temperature_c: Option<u32>,
     /// The share of the readings in which the clock was held down, and by what.
@@ -60,6 +61,7 @@ impl Clocks {
             memory_mhz: mean_of(|vitals| vitals.memory_mhz),
             power_w: mean_of(|vitals| vitals.power_w),
             power_limit_w: during.iter().filter_map(|vitals| vitals.power_limit_w).min(),
+            default_power_limit_w: during.iter().find_map(|vitals| vitals.default_power_limit_w),
             temperature_c: during.iter().filter_map(|vitals| vitals.temperature_c).max(),
             throttled_pct: 100.0 * throttled as f64 / during.len() as f64,
             throttled_by: during.iter().flat_map(|vitals| reasons(vitals).throttles()).collect(),

@@ -43,6 +43,8 @@ pub struct Vitals {
     pub memory_mhz: Option<u32>,
     pub power_w: Option<u32>,
     pub power_limit_w: Option<u32>,
+    /// The limit that the card is made for.
+    pub default_power_limit_w: Option<u32>,
     pub temperature_c: Option<u32>,
     pub reasons: Option<Reasons>,
 }

@@ -141,6 +141,7 @@ impl Gauges {
                 memory_mhz: self.value_of("nvmlDeviceGetClockInfo", MEMORY_CLOCK),
                 power_w: self.value("nvmlDeviceGetPowerUsage").map(watts),
                 power_limit_w: self.value("nvmlDeviceGetEnforcedPowerLimit").map(watts),
+                default_power_limit_w: self.value("nvmlDeviceGetPowerManagementDefaultLimit").map(watts),
                 temperature_c: self.value_of("nvmlDeviceGetTemperature", DIE_SENSOR),
                 reasons: reasons.map(Reasons),
             }

@@ -49,6 +49,10 @@ fn every_recording_notes_the_card_s_state_and_a_held_clock_is_a_finding() {
     let rows =
         &machine.sandbox.json("sql 'SELECT DISTINCT device, sm_mhz, throttle_reasons FROM readings'")["rows"];
     assert_eq!(rows, &json!([{"device": 0, "sm_mhz": 1500, "throttle_reasons": 4}]));
+
+    record(&machine, "at-its-own-pace", 10, &[("STAND_IN_MHZ", "1500"), ("STAND_IN_FULL_POWER", "1")]);
+    assert!(!is_throttled(&machine));
+    machine.sandbox.ok("stats").says("power cap");
 }
 
 #[test]

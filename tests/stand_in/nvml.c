@@ -1,5 +1,6 @@
 /* Stands in for libnvidia-ml.so.1. It has only functions that read. The card runs at STAND_IN_MHZ, held there by a power
- * cap if that is less than its top clock. With STAND_IN_NEIGHBOUR, another process keeps it so many percent busy. */
+ * cap if that is less than its top clock. That cap is below the default, but for STAND_IN_FULL_POWER.
+ * With STAND_IN_NEIGHBOUR, another process keeps it so many percent busy. */
 #include "card.h"
 #include <signal.h>
 #include <stdio.h>
@@ -35,6 +36,10 @@ int nvmlDeviceGetClockInfo(void *card, int which, unsigned *value) { *value = wh
 int nvmlDeviceGetMaxClockInfo(void *card, int which, unsigned *value) { *value = which == 1 ? TOP_MHZ : 2600; return 0; }
 int nvmlDeviceGetPowerUsage(void *card, unsigned *milliwatts) { *milliwatts = 650000; return 0; }
 int nvmlDeviceGetEnforcedPowerLimit(void *card, unsigned *milliwatts) { *milliwatts = 700000; return 0; }
+int nvmlDeviceGetPowerManagementDefaultLimit(void *card, unsigned *milliwatts) {
+    *milliwatts = getenv("STAND_IN_FULL_POWER") ? 700000 : 900000;
+    return 0;
+}
 int nvmlDeviceGetTemperature(void *card, int sensor, unsigned *degrees) { *degrees = 70; return 0; }
 int nvmlDeviceGetCurrentClocksThrottleReasons(void *card, uint64_t *bits) { *bits = mhz() < TOP_MHZ ? POWER_CAP : 0; return 0; }
 

@@ -40,6 +40,13 @@ pub fn held_clock(case: &Case) -> Option<Proposal> {
     if clocks.throttled_pct < LEAST_THROTTLED_PCT || 100.0 * lost < LEAST_SHARE_PCT {
         return None;
     }
+    // At its default limit this is the card's own pace: large products held an H200 at 1,616 of 1,980 MHz.
+    let is_by_power = clocks.throttled_by.iter().all(|reason| reason == "power cap");
+    let is_lowered =
+        clocks.power_limit_w.zip(clocks.default_power_limit_w).is_some_and(|(set, default)| set < default);
+    if is_by_power && !is_lowered {
+        return None;
+    }
     let power = clocks
         .power_w
         .zip(clocks.power_limit_w)
@@ -58,8 +65,8 @@ pub fn held_clock(case: &Case) -> Option<Proposal> {
             power.unwrap_or_default(),
             heat.unwrap_or_default()
         ),
-        fix: if clocks.throttled_by.iter().all(|reason| reason == "power cap") {
-            "See in `nvidia-smi -q -d POWER` whether the limit is below the card's most. If not, this is the card's pace under such a load."
+        fix: if is_by_power {
+            "Its power limit is set below the default, which `nvidia-smi -q -d POWER` shows. Have it raised, or use another card."
         } else {
             "Check the card's cooling and power supply, or use another card. `nvidia-smi -q -d PERFORMANCE,TEMPERATURE` says more."
         },
