@@ -101,8 +101,8 @@ impl Profile {
     }
 
     pub fn warn_of_mixed_bounds(&self, inquiry: &Inquiry) {
-        let kernels = BTreeSet::from_iter(self.selected.iter().map(|launch| launch.kernel));
-        kernels.into_iter().for_each(|kernel| join::warn_if_mixed(inquiry, &self.layer, kernel));
+        let launches = self.selected.iter().map(|launch| &self.layer.profiled[launch.at]);
+        join::warn_of_mixed_bounds(inquiry, &self.layer, launches);
     }
 
     /// The longest profiled launch of each kernel, the kernel with the most time first.

@@ -73,8 +73,7 @@ fn inspection(inquiry: &Inquiry, data: &Data, id: KernelId) -> Result<Inspection
     if layer.events.work.is_empty() {
         inquiry.warn_partial(Need::Timeline);
     }
-    let counters = inquiry.counters_for(layer)?[id].clone();
-    inquiry.warn_of_mixed_bounds(layer, id)?;
+    let counters = inquiry.counters_of(layer, id)?;
     let (mut callers, callers_source) = best_callers(inquiry, data, id)?;
     callers.retain(|caller| !caller.stack.is_empty());
     Ok(Inspection {
