@@ -46,6 +46,11 @@ fn free_sm_mhz(all: &[Vitals]) -> Option<u32> {
 }
 
 impl Clocks {
+    /// "power cap, temperature"
+    pub fn throttle_words(&self) -> String {
+        Vec::from_iter(self.throttled_by.iter().map(String::as_str)).join(", ")
+    }
+
     fn of(during: &[Vitals], all: &[Vitals]) -> Option<Self> {
         if during.len() < FEWEST_READINGS {
             return None;

@@ -252,14 +252,14 @@ impl Layer {
         self.derived.segments.at(self.threads[thread].pid, time)
     }
 
-    /// Sets the segment of all work from the time of its launch call.
-    pub fn place_work(&mut self) {
+    /// Sets the segment of all work from the time of its launch call. The backlog gets none.
+    pub fn place_work(&mut self, backlog: &Backlog) {
         let mut segment = None;
         for work in &mut self.events.work {
             segment = self.derived.segments.near(segment, self.lanes[work.lane].pid, work.call);
             work.segment = segment;
         }
-        Backlog::of(self, &self.events.work).leave_out(&mut self.events.work);
+        backlog.leave_out(&mut self.events.work);
     }
 
     /// The names of the devices, each once.

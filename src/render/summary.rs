@@ -39,9 +39,10 @@ fn spread(prefills: &KindSummary) -> String {
 
 fn card_note(clocks: &Clocks) -> String {
     let limit = clocks.power_limit_w.map(|limit| format!(" of {limit} W")).unwrap_or_default();
-    let held = match Vec::from_iter(clocks.throttled_by.iter().map(String::as_str)).join(", ") {
-        reasons if reasons.is_empty() => reasons,
-        reasons => format!(" ({reasons} in {} of the readings)", percent(clocks.throttled_pct)),
+    let held = if clocks.throttled_by.is_empty() {
+        String::new()
+    } else {
+        format!(" ({} in {} of the readings)", clocks.throttle_words(), percent(clocks.throttled_pct))
     };
     let parts = [
         Some(format!("SM clock {:.0} MHz{held}", clocks.sm_mhz)),

@@ -37,14 +37,18 @@ pub struct Starved<'a> {
     edit: Edit,
 }
 
+/// The library's line that makes most of these calls.
+fn commonest_line(layer: &Layer, calls: &[usize]) -> Option<String> {
+    layer.label_name(place_of_calls(layer, None, calls).address(layer).library_line).map(Line::link)
+}
+
 /// A step may wait once, for its result, outside the graph.
 fn obstacle(case: &Case, syncs: &[usize]) -> Option<String> {
     let allowed = if case.judged.per_step { 2.0 * case.judged.units } else { MANY as f64 };
     if (syncs.len() as f64) < allowed {
         return None;
     }
-    let line = place_of_calls(case.layer, None, syncs).address(case.layer).library_line;
-    let at = case.layer.label_name(line).map(|line| format!(", most at {}", Line::link(line)));
+    let at = commonest_line(case.layer, syncs).map(|line| format!(", most at {line}"));
     let syncs = case.count(syncs.len() as u64, "sync");
     Some(format!(
         "Give each launch more work, or fuse kernels. A CUDA graph cannot hold its {syncs}{}.",
@@ -165,8 +169,7 @@ impl<'a> Starved<'a> {
         if self.obstacle.is_some() || !case.judged.per_step || !is_in_most_steps {
             return None;
         }
-        let line = place_of_calls(case.layer, None, &self.syncs_in_model).address(case.layer).library_line;
-        let at = case.layer.label_name(line).map(|line| format!(" at {}", Line::link(line)));
+        let at = commonest_line(case.layer, &self.syncs_in_model).map(|line| format!(" at {line}"));
         Some(format!(" The model's sync{} must go, or stay between two graphs.", at.unwrap_or_default()))
     }
 

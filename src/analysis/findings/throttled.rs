@@ -56,7 +56,7 @@ pub fn held_clock(case: &Case) -> Option<Proposal> {
         message: format!(
             "the card holds its SM clock at {:.0} of {free_mhz} MHz ({})",
             clocks.sm_mhz,
-            Vec::from_iter(clocks.throttled_by.iter().map(String::as_str)).join(", ")
+            clocks.throttle_words()
         ),
         evidence: format!(
             "It is throttled in {} of {}.{}{} Only kernels that are bound by compute lose all of that.",

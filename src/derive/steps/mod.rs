@@ -173,7 +173,7 @@ pub fn find(layer: &mut Layer, choice: &StepChoice, hears_all: bool) -> Result<V
     let parts = Parts::of(layer);
     let (segments, considered) = detect(&Evidence::new(layer, &parts), choice, hears_all)?;
     layer.derived.segments = segments;
-    layer.place_work();
+    layer.place_work(&parts.backlog);
     states::settle(layer, choice.skip);
     if let Some(skip) = choice.skip {
         check_skip(&layer.derived.segments, skip)?;

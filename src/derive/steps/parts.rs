@@ -121,7 +121,7 @@ pub struct Parts {
     /// a compiler may move a piece of the backward pass, with its name, into the forward one.
     is_autograd: Table<ThreadId, bool>,
     has_autograd: bool,
-    backlog: Backlog,
+    pub backlog: Backlog,
 }
 
 /// What a thread launched.

@@ -136,7 +136,8 @@ fn without(layer: &Layer, judged: &Mask, Named { mask, matched }: &Named) -> Edi
     let mut edit = Edit::without_code(layer, mask);
     // Once nothing frees PyTorch's cache, nothing has to fill it again.
     let frees = |mask: &Mask| mask.calls(layer).filter(|call| call.kind == HostCallKind::Free).count();
-    if layer.is_pytorch() && frees(mask) > 0 && frees(mask) == frees(judged) {
+    let own_frees = frees(mask);
+    if layer.is_pytorch() && own_frees > 0 && own_frees == frees(judged) {
         let allocations = judged.numbered_calls(layer).filter(|(_, call)| call.kind == HostCallKind::Alloc);
         allocations.for_each(|(at, _)| edit.skip_call(layer, at));
     }
