@@ -177,7 +177,7 @@ impl Report for ShownDiff<'_> {
                 .name("check", |check| check.message.clone()),
         );
         if let Some(step) = &diff.step {
-            let subject = if diff.basis == Basis::Step { "Step time" } else { "Run time" };
+            let subject = if diff.basis == Basis::Step { "Step time (trimmed mean)" } else { "Run time" };
             let spread = match spread(step) {
                 Some(spread) if diff.base.runs.min(diff.new.runs) >= FEWEST_RUNS => format!(" {spread}"),
                 _ => format!(". Other idle time is judged only with {FEWEST_RUNS} or more runs a side"),

@@ -29,6 +29,16 @@ fn a_stall_in_one_place_outweighs_faster_kernels_and_its_removal_slower_ones() {
 }
 
 #[test]
+fn a_stall_that_only_shrank_is_not_called_gone() {
+    let stalled = |us: f64| stalling(150.0, 100.0, |_| us);
+    let diff = diff_of(&stalled(9000.0), &stalled(3000.0), "", "improved");
+    assert_eq!(
+        diff["message"],
+        "IMPROVED: the GPU waits 6.00 ms less per step for a host stall before flash_fwd_kernel."
+    );
+}
+
+#[test]
 fn where_kernels_and_a_stall_pull_against_each_other_the_step_time_decides() {
     // The host sets the pace, so the kernel's gain of 700 us wins nothing, and the stall of 400 us costs all of that.
     let slow_kernel = |stall_us: f64, silu_us: f64| {
