@@ -63,7 +63,7 @@ pub fn owner(frame: &str) -> Owner {
     let installed = PACKAGE_FOLDERS.iter().find_map(|folder| Some(path.rsplit_once(folder)?.1));
     let package = installed.unwrap_or(path).split('/').next().unwrap_or_default();
     let is_python = installed.is_none() && (path.starts_with('<') || path.contains("/lib/python3"));
-    let is_ours = path.split('/').any(|folder| matches!(folder, "dbg_gpu" | "dbg_gpu_hook"));
+    let is_ours = matches!(path.rsplit('/').nth(1), Some("dbg_gpu" | "dbg_gpu_hook"));
     if is_python || FRAMEWORKS.contains(&package) || is_ours {
         Owner::Framework
     } else if installed.is_some() || LIBRARIES.contains(&package) {
@@ -139,6 +139,7 @@ mod tests {
             ("torch_utils/io.py(7): load", Owner::User),
             ("main", Owner::User),
             ("/opt/tools/dbg_gpu/recorder.py(131): end", Owner::Framework),
+            ("/home/a/dbg_gpu/trial/train.py(7): step", Owner::User),
             ("our-packages/torch/io.py(7): load", Owner::User),
             ("site-packages/mine/model.py(3): forward", Owner::Library),
             ("transformers/trainer.py(3): train", Owner::Library),

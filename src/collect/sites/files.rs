@@ -12,8 +12,9 @@ const MOST_LINE_CHARACTERS: usize = 300;
 pub struct Files {
     /// The user's files beneath it are written relative to it.
     pub folder: PathBuf,
-    /// When the run began, if the text of lines is wanted.
-    pub keeps_text_from: Option<SystemTime>,
+    /// When the run began.
+    pub started: SystemTime,
+    pub keeps_text: bool,
     pub lines: FxHashMap<PathBuf, Vec<String>>,
 }
 
@@ -72,6 +73,10 @@ fn library_name(path: &str) -> Option<String> {
     is_header.then(|| format!("<include>/{}", after_last(path, &["/include/"]).unwrap_or(name)))
 }
 
+fn is_unchanged_since(path: &Path, time: SystemTime) -> bool {
+    path.metadata().and_then(|file| file.modified()).is_ok_and(|modified| modified <= time)
+}
+
 pub fn shorten(line: &str) -> String {
     line.trim().chars().take(MOST_LINE_CHARACTERS).collect()
 }
@@ -82,9 +87,16 @@ pub fn numbered(lines: &[String], number: u32) -> &str {
 }
 
 impl Files {
+    /// Some libraries write code to a temporary file and import that, as PyTorch Geometric does for each kind of layer.
+    fn generated_name(&self, path: &Path) -> Option<String> {
+        let name = path.file_name()?.to_string_lossy();
+        let is_generated = path.parent()? == std::env::temp_dir() && !is_unchanged_since(path, self.started);
+        is_generated.then(|| format!("<generated>/{name}"))
+    }
+
     /// `path` is absolute and normal.
     pub fn name(&self, path: &Path) -> String {
-        if let Some(name) = library_name(&path.to_string_lossy()) {
+        if let Some(name) = library_name(&path.to_string_lossy()).or_else(|| self.generated_name(path)) {
             return name;
         }
         let Ok(relative) = path.strip_prefix(&self.folder) else { return path.display().to_string() };
@@ -95,13 +107,12 @@ impl Files {
 
     /// Empty where it is not wanted or not known. A file that has changed since the run began may have other lines.
     pub fn line(&mut self, path: &Path, number: u32) -> &str {
-        let Some(started) = self.keeps_text_from else { return "" };
+        if !self.keeps_text {
+            return "";
+        }
         let lines = self.lines.entry(path.to_owned()).or_insert_with(|| {
-            let is_sound = path.metadata().is_ok_and(|file| {
-                file.is_file()
-                    && file.len() <= MOST_FILE_BYTES
-                    && file.modified().is_ok_and(|time| time <= started)
-            });
+            let is_sound = is_unchanged_since(path, self.started)
+                && path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MOST_FILE_BYTES);
             let bytes = if is_sound { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
             String::from_utf8_lossy(&bytes).lines().map(shorten).collect()
         });
@@ -113,10 +124,20 @@ impl Files {
 mod tests {
     use super::*;
 
+    fn files(started: SystemTime) -> Files {
+        Files { folder: "/home/a/job".into(), started, keeps_text: false, lines: FxHashMap::default() }
+    }
+
+    #[test]
+    fn a_temporary_file_is_the_user_s_only_if_it_was_there_before_the_run() {
+        let file = tempfile::Builder::new().suffix(".py").tempfile().unwrap();
+        assert_eq!(owner(&files(SystemTime::now()).name(file.path())), Owner::User);
+        assert!(files(SystemTime::UNIX_EPOCH).name(file.path()).starts_with("<generated>/"));
+    }
+
     #[test]
     fn only_the_user_s_files_keep_a_plain_name() {
-        let files =
-            Files { folder: "/home/a/job".into(), keeps_text_from: None, lines: FxHashMap::default() };
+        let files = files(SystemTime::now());
         let cases = [
             ("/home/a/job/./nets/../train.py", "train.py"),
             ("/home/a/job/datasets/coco.py", "./datasets/coco.py"),

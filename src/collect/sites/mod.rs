@@ -43,12 +43,12 @@ pub struct Namer {
 
 impl Namer {
     pub fn new(subject: &Subject, cells: Cells) -> Self {
-        let keeps_text_from = (!subject.omits_source).then_some(subject.started);
         Self {
             cells,
             files: Files {
                 folder: subject.working_folder.clone().into(),
-                keeps_text_from,
+                started: subject.started,
+                keeps_text: !subject.omits_source,
                 lines: FxHashMap::default(),
             },
             symbols: Symbols::default(),
