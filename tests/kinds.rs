@@ -198,6 +198,17 @@ fn a_single_pass_is_one_step_and_a_classifier_does_not_decode() {
 }
 
 #[test]
+fn without_a_prefill_it_takes_the_pick_of_a_token_to_tell_decoding_from_denoising() {
+    for (last, kind) in [("argmax", "decode"), ("elementwise_div", "step")] {
+        let mut program = Program::new();
+        for _ in 0..8 {
+            program.run(&["indexSelectSmallIndex"]).forward(1).run(&[last]);
+        }
+        assert_eq!(kinds(&program.sandbox(), ""), json!([[kind, 8]]));
+    }
+}
+
+#[test]
 fn like_layers_are_no_steps_even_where_nothing_happens_just_once() {
     let mut program = Program::new();
     for _ in 0..10 {

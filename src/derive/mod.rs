@@ -16,7 +16,7 @@ use anyhow::Result;
 
 /// The version of all that is derived here, and of the overview and the profile that a session keeps.
 /// Older sessions are derived anew when they are opened. A test fails when the output changes and this does not.
-pub const DERIVED_VERSION: u32 = 7;
+pub const DERIVED_VERSION: u32 = 8;
 
 /// What a question may want derived otherwise than a session stores it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -16,6 +16,7 @@ struct Doings {
     looks_up: bool,
     /// PyTorch has a kernel of its own for a lookup of 16 tokens or fewer.
     looks_up_few: bool,
+    picks: bool,
     light_launches: u32,
     log_blocks: f64,
 }
@@ -40,6 +41,7 @@ fn doings(evidence: &Evidence, steps: &Segments) -> Vec<Doings> {
                 own.looks_up = true;
                 own.looks_up_few |= layer.short_name(work.variant).contains("SmallIndex");
             }
+            Part::Pick => own.picks = true,
             Part::Light | Part::Other => {
                 own.light_launches += u32::from(log_blocks[work.variant].is_some());
                 own.log_blocks += log_blocks[work.variant].unwrap_or(0.0);
@@ -69,9 +71,11 @@ fn prefills(steps: &[Doings]) -> Option<Vec<bool>> {
     let decodes: Vec<usize> = (1..steps.len()).filter(|at| !prefills[at - 1] && !prefills[*at]).collect();
     let is_even =
         |at: &usize| sizes[*at].max(sizes[at - 1]) <= SAME_SIZE_FACTOR * sizes[*at].min(sizes[at - 1]);
+    // A diffusion model looks up few rows too, for its time step, but picks no token.
+    let only_decodes = holds_for_most(steps, |step| step.looks_up_few && step.picks);
     let generates = holds_for_most(steps, |step| step.looks_up && step.has_layers)
         && holds_for_most(&decodes, is_even)
-        && (prefills.contains(&true) || holds_for_most(steps, |step| step.looks_up_few));
+        && (prefills.contains(&true) || only_decodes);
     generates.then_some(prefills)
 }
 
