@@ -175,6 +175,21 @@ fn profiled(launches: &[(&str, [u32; 3])]) -> String {
 }
 
 #[test]
+fn launches_on_another_device_do_not_make_a_kernel_s_bounds_mixed() {
+    let (sandbox, _) = imported("");
+    let csv = profiled(&[("gemm", [90, 30, 300]), ("gemm", [30, 90, 900])]);
+    // Each launch's id is its device too.
+    let with_device = |line: &str| match line.split_once(',').unwrap() {
+        ("ID", rest) => format!("ID,Device,{rest}\n"),
+        (id, rest) => format!("{id},{id},{rest}\n"),
+    };
+    sandbox.write("ncu.csv", String::from_iter(csv.lines().map(with_device)));
+    sandbox.ok("import ncu.csv");
+    assert_eq!(sandbox.json("bound gemm")["warnings"][0]["code"], "partial_answer");
+    assert_eq!(sandbox.json("bound gemm --device 0")["warnings"], json!([]));
+}
+
+#[test]
 fn bound_and_bandwidth_say_nothing_that_the_counters_contradict() {
     let (sandbox, _) = imported("");
     let launches =
