@@ -201,6 +201,20 @@ fn kernels_that_xla_has_fused_are_not_told_to_fuse() {
     assert_eq!(Sandbox::with(&trace).json("suggest")["findings"], json!([]));
 }
 
+#[test]
+fn a_chain_is_told_to_fuse_with_its_own_library_s_means() {
+    let fix = |prefix: &str| {
+        let mut trace = Trace::new();
+        for at in 0..8 {
+            trace.kernel(&format!("{prefix}_{at}"), f64::from(at), f64::from(5 + 50 * at), 50.0);
+        }
+        row(&Sandbox::with(&trace).json("suggest")["findings"], "code", "fusible")["fix"].to_string()
+    };
+    assert!(fix("cupy_add__float64").contains("cupy.fuse"));
+    assert!(fix("at::native::elementwise_kernel").contains("torch.compile"));
+    assert!(!fix("elementwise_add").contains("torch"));
+}
+
 /// As in JAX, whose host waits for a result without a call to CUDA. Each step pauses for 10.5 ms around its upload, and
 /// 3 ms in `apply`. The end of the first pause cannot hide the second, because the host still waits for each result.
 #[test]

@@ -743,9 +743,42 @@ fn one_sync_stands_in_a_graph_s_way_if_it_is_inside_the_model() {
     for (us, is_inside) in [(1990.0, true), (1940.0, false)] {
         let sandbox = with_model_of(us);
         let fix = first_finding(&sandbox, "launch_bound")["fix"].to_string();
-        assert_eq!(fix.contains("The model's sync"), is_inside, "{fix}");
+        assert_eq!(fix.contains("Its sync at train.py:7 must go"), is_inside, "{fix}");
         assert_eq!(sandbox.json("what-if --graph")["warnings"] != json!([]), is_inside);
     }
+}
+
+#[test]
+fn a_sync_in_the_middle_of_a_line_stands_in_a_graph_s_way_without_any_module() {
+    let sandbox = steps(2000.0, |trace, start| {
+        trace.frame("train.py(7): step", start + 0.2, 1999.0);
+        for launch in 0..49 {
+            let call = start + 1.0 + 40.0 * f64::from(launch);
+            trace.kernel("small", call, call + 5.0, 4.0);
+        }
+        trace.call("cudaStreamSynchronize", start + 1010.0, 2.0);
+    });
+    let fix = first_finding(&sandbox, "launch_bound")["fix"].to_string();
+    assert!(fix.contains("Its sync at train.py:7 must go"), "{fix}");
+}
+
+#[test]
+fn boolean_masks_are_not_taken_for_the_one_item_that_costs_most() {
+    let sandbox = steps(3000.0, |trace, start| {
+        for at in 0..6 {
+            let call = start + 1.0 + 480.0 * f64::from(at);
+            let is_last = at == 5;
+            let busy_us = if is_last { 390.0 } else { 440.0 };
+            trace.frame(if is_last { "train.py(9): step" } else { "train.py(7): step" }, call - 0.5, 479.0);
+            trace.op(if is_last { "aten::_local_scalar_dense" } else { "aten::nonzero" }, call, 478.0);
+            trace.kernel("count", call, call + 5.0, busy_us);
+            trace.copy("DtoH (Device -> Pinned)", 4, call + 2.0, call + 5.0 + busy_us, 1.0);
+            trace.call("cudaStreamSynchronize", call + 6.0, busy_us + 1.0);
+        }
+    });
+    let finding = first_finding(&sandbox, "frequent_sync");
+    assert_eq!(finding["message"], "train.py:7 waits for the GPU in 6 syncs per step");
+    assert!(finding["fix"].to_string().contains("boolean mask"));
 }
 
 #[test]

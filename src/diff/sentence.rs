@@ -111,7 +111,9 @@ impl Words<'_> {
             (CauseKind::Idle, None) if is_worse => {
                 format!("a {}{place} makes the GPU wait {amount}{per}", cause.name)
             }
-            (CauseKind::Idle, None) => format!("the GPU waits {amount} less{per} for a {}{place}", cause.name),
+            (CauseKind::Idle, None) => {
+                format!("the GPU waits {amount} less{per} for a {}{place}", cause.name)
+            }
             (CauseKind::Frequency, Some(counted)) => {
                 format!(
                     "{}{per} {counted}, which {} {amount} of GPU work",

@@ -1,8 +1,9 @@
 //! What each region launched and called.
 
 use super::finding::Case;
-use super::idle_sums::{Idle, is_scalar_read};
+use super::idle_sums::Idle;
 use super::place::Place;
+use super::sync_reasons::is_scalar_read;
 use crate::model::*;
 
 /// Fewer of anything than this, in the whole run, is no pattern.

@@ -120,6 +120,18 @@ fn passes(layer: &Layer, chain: &Chain) -> usize {
     chain.kernels.chunk_by(|one, next| one == next && layer.kernels[*one].class == Class::Foreach).count()
 }
 
+fn fix(layer: &Layer, first: &Kernel) -> &'static str {
+    if first.class == Class::Foreach {
+        "Use the fused optimizer (fused=True), or torch.compile its step."
+    } else if first.name.starts_with("cupy_") {
+        "Fuse them into one kernel, with cupy.fuse or a cupy.ElementwiseKernel."
+    } else if layer.is_pytorch() {
+        "Fuse them into one kernel: use the built-in operator if there is one, or torch.compile."
+    } else {
+        "Fuse them into one kernel."
+    }
+}
+
 pub fn fusible(case: &Case) -> Vec<Proposal> {
     let layer = case.layer;
     let regions = Regions::new(layer);
@@ -162,10 +174,7 @@ pub fn fusible(case: &Case) -> Vec<Proposal> {
             largest.kernels.len(),
             chain_text(largest.kernels.iter().map(|kernel| layer.kernels[*kernel].short.as_str()))
         );
-        let fix = match layer.kernels[largest.kernels[0]].class {
-            Class::Foreach => "Use the fused optimizer (fused=True), or torch.compile its step.",
-            _ => "Fuse them into one kernel: use the built-in operator if there is one, or torch.compile.",
-        };
+        let fix = fix(layer, &layer.kernels[largest.kernels[0]]);
         let saving_ns = chains.iter().map(|chain| chain.saving_ns).sum();
         case.finding(Code::Fusible, &place, saving_ns, Words { message, evidence, fix }).fixed_by(edit)
     });

@@ -1,18 +1,16 @@
-//! Findings about idle time: `frequent_sync`, `alloc_churn` and `idle_gap`.
-//! Each gap goes to the most specific of them, or to `launch_bound`, that applies to its region.
+//! Findings about idle time: `alloc_churn` and `idle_gap`.
+//! Each gap goes to the most specific that applies to its region: one of them, `frequent_sync` or `launch_bound`.
 
 use super::activities::{Activities, MANY, activities, place_of_calls};
 use super::finding::{Case, Code, Proposal, Words};
 use super::idle_sums::{Gaps, Idle, Sum};
 use super::launches::{self, Starved};
 use super::place::Place;
+use super::syncs::frequent_sync;
 use crate::analysis::replay::Edit;
 use crate::model::*;
 use crate::units;
 
-/// A step commonly waits once for its input and once for its result.
-const FREQUENT_PER_STEP: f64 = 4.0;
-const COSTLY_SYNCS_PCT: f64 = 3.0;
 /// A gap that hardly recurs in steady steps is the machine's noise, unless it is this share of all time.
 const ONE_OFF_PCT: f64 = 25.0;
 /// Beneath these, the Python that runs is torch.compile's own.
@@ -34,79 +32,6 @@ pub fn findings(case: &Case, idle: Idle) -> Vec<Proposal> {
     }
     findings.extend(launches::launch_bound(case, starved));
     findings
-}
-
-fn sync_fix(layer: &Layer, place: &Place, reads_scalars: bool) -> &'static str {
-    if place.is_under(layer, "aten::nonzero") || place.is_under(layer, "aten::masked_select") {
-        "The size of this result depends on the data, as it does for a boolean mask. Keep the shape: use torch.where, or multiply by the mask."
-    } else if place.is_under(layer, "aten::is_nonzero") {
-        "Python branches on a tensor here. Use torch.where, or test less often."
-    } else if reads_scalars {
-        "This is the shape of .item() in a loop. Compute the values together, keep them on the GPU, and read them once."
-    } else if place.is_under(layer, "aten::_to_copy") || place.is_under(layer, "aten::copy_") {
-        "The costliest are copies, which wait for the GPU. Make the tensor on the GPU, or copy it from pinned memory with non_blocking=True."
-    } else {
-        "Queue the work and wait once at the end. A stream keeps its launches in order without a sync."
-    }
-}
-
-fn frequent_sync(case: &Case, gaps: &mut Gaps, own: &Activities, all_work: u64) -> Option<Proposal> {
-    let layer = case.layer;
-    let syncs = own.syncs.len() as u64;
-    let is_dense = if case.judged.per_step {
-        // A step that is little more than a launch and a sync may lose next to nothing by that.
-        let idle_ns = case.judged.mean(gaps.short_after_sync.ns + gaps.long_after_sync.ns);
-        let is_costly = units::share(idle_ns, case.judged.total_ns()) >= COSTLY_SYNCS_PCT;
-        syncs as f64 >= FREQUENT_PER_STEP * case.judged.units
-            || (is_costly && syncs >= MANY && 3 * syncs >= all_work)
-    } else {
-        syncs >= MANY
-    };
-    if !is_dense || gaps.short_after_sync.count + gaps.long_after_sync.count == 0 {
-        gaps.long.absorb(&gaps.long_after_sync);
-        return None;
-    }
-    let mut sum = gaps.short_after_sync.clone();
-    sum.absorb(&gaps.long_after_sync);
-    gaps.short.ns -= gaps.between_syncs_ns;
-    let idle_ns = sum.ns + gaps.between_syncs_ns;
-    let subject = sum.place.subject(layer);
-    let reads = own.scalar_reads.len() as u64;
-    // The words go by the idle time, as the place does.
-    let reads_scalars = 2 * gaps.after_reads_ns >= sum.ns;
-    let each = units::time(idle_ns / syncs as Ns);
-    let line = sum.place.address(layer).line;
-    let is_elsewhere =
-        |at: &&usize| layer.derived.contexts[layer.events.calls[**at].context].source() != line;
-    let elsewhere = own.syncs.iter().filter(is_elsewhere).count();
-    let others = match case.judged.mean(elsewhere as Ns) {
-        0 => String::new(),
-        count => format!(" Other lines make {count} of them."),
-    };
-    let words = Words {
-        message: if reads_scalars {
-            format!("{subject} reads back {}, one at a time", case.count(reads, "scalar"))
-        } else {
-            format!("{subject} waits for the GPU in {}", case.count(syncs, "sync"))
-        },
-        evidence: format!(
-            "Each sync empties the queue, and the GPU then idles for {each}: {} in all.{others}",
-            case.time(idle_ns)
-        ),
-        fix: sync_fix(layer, &sum.place, reads_scalars),
-    };
-    let mut edit = Edit::default();
-    own.syncs.iter().for_each(|at| edit.skip_call(layer, *at));
-    for &at in &own.scalar_reads {
-        let read = &layer.events.work[at];
-        edit.remove(at);
-        edit.cut(layer.lanes[read.lane].pid, read.call, read.end());
-        // The reductions that made the scalars become one launch.
-        if at > 0 && layer.class_of(layer.events.work[at - 1].variant) == Some(Class::Reduce) {
-            edit.remove(at - 1);
-        }
-    }
-    Some(case.finding(Code::FrequentSync, &sum.place, idle_ns, words).fixed_by(edit))
 }
 
 fn alloc_churn(case: &Case, gaps: &Gaps, own: &Activities) -> Option<Proposal> {

@@ -3,11 +3,13 @@
 use super::finding::Case;
 use super::patterns::{Pattern, Patterns};
 use super::place::{Place, Regions};
+use super::sync_reasons::{Reason, Reasons};
 use crate::analysis::gaps::{Cause, Gap, LARGE_BYTES, LONG_NS, STALL_NS};
 use crate::analysis::idle_places::{Doing, Idle as Part, IdlePlaces};
 use crate::analysis::replay::Edit;
 use crate::model::*;
 use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
 
 /// With no more launches than this between two syncs, the queue never fills again.
 const LAUNCHES_PER_ROUND_TRIP: u32 = 4;
@@ -69,10 +71,10 @@ impl<'a> Sum<'a> {
 /// The gaps of one region.
 #[derive(Clone)]
 pub struct Gaps<'a> {
-    pub short_after_sync: Sum<'a>,
+    /// Those after a sync.
+    pub by_reason: BTreeMap<Reason, Sum<'a>>,
+    /// The long ones among those.
     pub long_after_sync: Sum<'a>,
-    /// The part of those two that follows the read of a scalar.
-    pub after_reads_ns: Ns,
     /// The part of `short` that lies between two syncs in close succession.
     pub between_syncs_ns: Ns,
     pub allocating: Sum<'a>,
@@ -90,9 +92,8 @@ pub struct Gaps<'a> {
 impl<'a> Gaps<'a> {
     fn none(region: Option<&'a str>) -> Self {
         Self {
-            short_after_sync: Sum::none(region),
+            by_reason: BTreeMap::new(),
             long_after_sync: Sum::none(region),
-            after_reads_ns: 0,
             between_syncs_ns: 0,
             allocating: Sum::none(region),
             short: Sum::none(region),
@@ -102,6 +103,10 @@ impl<'a> Gaps<'a> {
             blocked_ns: 0,
             staging_ns: 0,
         }
+    }
+
+    pub fn after_syncs_ns(&self) -> Ns {
+        self.by_reason.values().map(|sum| sum.ns).sum()
     }
 }
 
@@ -132,6 +137,7 @@ pub struct Idle<'a> {
     pub(super) held: Sum<'a>,
     /// Between the launches of loops over tensors.
     pub(super) in_loops_ns: Ns,
+    reasons: Reasons,
     is_break: Table<LabelId, bool>,
     /// For each operator with its shapes, the position of its first work.
     first_work: Table<LabelId, Option<usize>>,
@@ -147,10 +153,6 @@ fn checkpoint_contexts(layer: &Layer) -> Option<Table<ContextId, bool>> {
     };
     let labels = layer.labels.map(writes);
     labels.rows().contains(&true).then(|| layer.derived.contexts.within(&labels))
-}
-
-pub fn is_scalar_read(activity: &Activity) -> bool {
-    matches!(activity, Activity::Copy { kind: CopyKind::DeviceToHost, bytes: Some(..=16), .. })
 }
 
 fn is_most(gap: &Gap, parts: &[Part], accepts: impl Fn(&Part) -> bool) -> bool {
@@ -185,6 +187,7 @@ impl<'a> Idle<'a> {
             saving: Sum::none(None),
             held: Sum::none(None),
             in_loops_ns: 0,
+            reasons: Reasons::new(layer),
             is_break: same_lines.map(|line| breaks.contains(line)),
             first_work,
             since_sync: layer.devices.map(|_| None),
@@ -297,12 +300,10 @@ impl<'a> Idle<'a> {
         let gaps = &mut self.gaps[region];
         if gap.duration() >= LONG_NS {
             gaps.long_after_sync.add(self.layer, gap, parts);
-        } else {
-            gaps.short_after_sync.add(self.layer, gap, parts);
         }
-        if gap.before.is_some_and(|before| is_scalar_read(self.layer.activity(before.variant))) {
-            gaps.after_reads_ns += gap.duration();
-        }
+        let reason = self.reasons.of(sync, gap.before.map(|before| self.layer.activity(before.variant)));
+        let sum = gaps.by_reason.entry(reason).or_insert_with(|| Sum::none(self.regions.names[region]));
+        sum.add(self.layer, gap, parts);
         if let Some(since) = self.since_sync[gap.device].replace(SinceSync { region, count: 0, ns: 0 })
             && since.region == region
             && since.count <= LAUNCHES_PER_ROUND_TRIP

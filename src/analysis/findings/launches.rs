@@ -32,8 +32,8 @@ pub struct Starved<'a> {
     changes_shapes: bool,
     /// Why a CUDA graph cannot hold it, if it cannot.
     obstacle: Option<String>,
-    /// Those few that a graph could not hold, since they are inside the model.
-    syncs_in_model: Vec<usize>,
+    /// Those few that a graph could not hold, since they are inside the model or in the middle of a line.
+    inner_syncs: Vec<usize>,
     edit: Edit,
 }
 
@@ -54,6 +54,20 @@ fn obstacle(case: &Case, syncs: &[usize]) -> Option<String> {
         "Give each launch more work, or fuse kernels. A CUDA graph cannot hold its {syncs}{}.",
         at.unwrap_or_default()
     ))
+}
+
+/// Whether the kernels on both sides of a sync are of its own line and step.
+fn splits_its_line(layer: &Layer, sync: &HostCall, positions: &[usize]) -> bool {
+    let all = &layer.events.work;
+    let line_of = |context: ContextId| layer.derived.contexts[context].source();
+    let is_kernel = |work: &&Work| layer.kernel_of(work.variant).is_some();
+    let (earlier, later) = positions.split_at(positions.partition_point(|at| all[*at].call < sync.start));
+    let Some(before) = earlier.iter().map(|at| &all[*at]).rfind(is_kernel) else { return false };
+    let Some(after) = later.iter().map(|at| &all[*at]).find(is_kernel) else { return false };
+    let line = line_of(sync.context);
+    line.is_some()
+        && before.segment == after.segment
+        && [before, after].iter().all(|work| line_of(work.context) == line)
 }
 
 fn in_graphs_ns(layer: &Layer, positions: &[usize]) -> Ns {
@@ -104,8 +118,10 @@ impl<'a> Starved<'a> {
         let is_inside = |context: ContextId| all_lines || layer.derived.contexts[context].source() == line;
         let syncs: Vec<usize> =
             own.syncs.iter().copied().filter(|at| is_inside(layer.events.calls[*at].context)).collect();
-        let is_in_model =
-            |at: &usize| layer.derived.contexts[layer.events.calls[*at].context].module.is_some();
+        let is_inner = |at: &usize| {
+            let sync = &layer.events.calls[*at];
+            layer.derived.contexts[sync.context].module.is_some() || splits_its_line(layer, sync, &own.work)
+        };
         let mut edit = Edit::default();
         for &at in &own.work {
             if is_inside(layer.events.work[at].context) && case.patterns.of[at] != Some(Pattern::TensorLoop) {
@@ -123,7 +139,7 @@ impl<'a> Starved<'a> {
                 && case.judged.units >= FEWEST_STEPS
                 && changes_shapes(layer, &own.work),
             obstacle: obstacle(case, &syncs),
-            syncs_in_model: syncs.into_iter().filter(is_in_model).collect(),
+            inner_syncs: syncs.into_iter().filter(is_inner).collect(),
             edit,
         })
     }
@@ -141,7 +157,7 @@ impl<'a> Starved<'a> {
         self.in_graphs_ns += other.in_graphs_ns;
         self.is_compiled |= other.is_compiled;
         self.changes_shapes |= other.changes_shapes;
-        self.syncs_in_model.extend(&other.syncs_in_model);
+        self.inner_syncs.extend(&other.inner_syncs);
         self.edit.extend(&other.edit);
     }
 
@@ -165,12 +181,12 @@ impl<'a> Starved<'a> {
 
     /// What must be done before the fix, with a space in front.
     fn condition(&self, case: &Case) -> Option<String> {
-        let is_in_most_steps = self.syncs_in_model.len() as f64 > case.judged.units / 2.0;
+        let is_in_most_steps = self.inner_syncs.len() as f64 > case.judged.units / 2.0;
         if self.obstacle.is_some() || !case.judged.per_step || !is_in_most_steps {
             return None;
         }
-        let at = commonest_line(case.layer, &self.syncs_in_model).map(|line| format!(" at {line}"));
-        Some(format!(" The model's sync{} must go, or stay between two graphs.", at.unwrap_or_default()))
+        let at = commonest_line(case.layer, &self.inner_syncs).map(|line| format!(" at {line}"));
+        Some(format!(" Its sync{} must go, or stay between two graphs.", at.unwrap_or_default()))
     }
 
     fn message(&self, layer: &Layer) -> String {

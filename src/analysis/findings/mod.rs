@@ -23,6 +23,8 @@ mod precision;
 mod ranks;
 mod slow_kernels;
 mod stalls;
+mod sync_reasons;
+mod syncs;
 mod target;
 mod throttled;
 
