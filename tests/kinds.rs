@@ -208,6 +208,66 @@ fn without_a_prefill_it_takes_the_pick_of_a_token_to_tell_decoding_from_denoisin
     }
 }
 
+/// As in T5, whose first layer looks up a bias for the positions.
+fn biased_pass(program: &mut Program, tokens: u32) -> &mut Program {
+    program.trace.blocks = tokens;
+    program.run(&[LOOKUP, "gemm_qkv"]).forward(tokens)
+}
+
+#[test]
+fn a_second_lookup_before_the_first_attention_begins_no_pass() {
+    let mut program = Program::new();
+    for tokens in [90, 20, 64, 200, 31, 77] {
+        biased_pass(&mut program, tokens);
+    }
+    let sandbox = program.sandbox();
+    assert_eq!(kinds(&sandbox, ""), json!([["step", 6]]));
+    sandbox.ok("steps --explain").says("one pass from a lookup");
+}
+
+#[test]
+fn a_beam_search_s_encoder_and_first_token_are_its_prefill() {
+    let mut program = Program::new();
+    for prompt in [800, 960, 1120] {
+        biased_pass(program.upload(), prompt);
+        for _ in 0..10 {
+            biased_pass(&mut program, 32).run(&["gatherTopK"]);
+        }
+    }
+    assert_eq!(kinds(&program.sandbox(), ""), json!([["decode", 27], ["prefill", 3]]));
+}
+
+#[test]
+fn a_router_s_choice_of_experts_is_no_beam_search() {
+    let mut program = Program::new();
+    for prompt in [800, 960, 1120] {
+        for tokens in [prompt, 1, 1, 1, 1] {
+            program.trace.blocks = tokens;
+            program.run(&[LOOKUP]);
+            for _ in 0..4 {
+                program.run(&["rms_norm", "flash_attention", "gemm", "gatherTopK", LOOKUP, "expert_gemm"]);
+            }
+        }
+    }
+    let explained = program.sandbox().ok("steps --explain");
+    assert!(!explained.stdout.contains("beams"), "{}", explained.stdout);
+}
+
+#[test]
+fn a_short_loop_is_not_the_steps_because_all_before_it_passes_for_start_up() {
+    let mut program = Program::new();
+    for request in 0..4 {
+        let sized = format!("tile_{}", "abcd".split_at(request).1);
+        for _ in 0..6 + request {
+            program.run(&["encode", &sized]);
+        }
+        for length in 0..60 {
+            program.run(&[&format!("decode_{request}_{length}")]);
+        }
+    }
+    assert_eq!(kinds(&program.sandbox(), ""), json!([]));
+}
+
 #[test]
 fn like_layers_are_no_steps_even_where_nothing_happens_just_once() {
     let mut program = Program::new();

@@ -41,7 +41,7 @@ fn doings(evidence: &Evidence, steps: &Segments) -> Vec<Doings> {
                 own.looks_up = true;
                 own.looks_up_few |= layer.short_name(work.variant).contains("SmallIndex");
             }
-            Part::Pick => own.picks = true,
+            Part::Pick | Part::TopK => own.picks = true,
             Part::Light | Part::Other => {
                 own.light_launches += u32::from(log_blocks[work.variant].is_some());
                 own.log_blocks += log_blocks[work.variant].unwrap_or(0.0);

@@ -13,6 +13,8 @@ pub enum Part {
     Lookup,
     /// Chooses a token from the logits.
     Pick,
+    /// Keeps the best few: of a beam search's tokens, or of a layer's experts.
+    TopK,
     Optimizer,
     Upload,
     Readback,
@@ -66,6 +68,7 @@ fn part_of_kernel(kernel: &Kernel) -> Part {
         Class::Softmax => Part::Softmax,
         _ if words(&kernel.short).iter().any(|word| OPTIMIZERS.contains(&word.as_str())) => Part::Optimizer,
         _ if has_any(&name, &PICKS) => Part::Pick,
+        _ if name.contains("topk") => Part::TopK,
         _ if has_any(&name, &LOOKUPS) && !has_any(&name, &BACKWARD) && !name.contains("rotary") => {
             Part::Lookup
         }

@@ -28,24 +28,37 @@ fn with_first_start(sequence: &Sequence, mut ends: Vec<usize>) -> Option<Vec<usi
     Some(ends)
 }
 
-fn cuts_at_picks(sequence: &Sequence) -> Option<Vec<usize>> {
-    let ends = sequence.bursts(Part::Pick).iter().map(|last| sequence.cut_after(*last)).collect();
+fn cuts_after(sequence: &Sequence, part: Part) -> Option<Vec<usize>> {
+    let ends = sequence.bursts(part).iter().map(|last| sequence.cut_after(*last)).collect();
     with_first_start(sequence, ends)
+}
+
+fn has_layers(sequence: &Sequence, step: Range<usize>) -> bool {
+    let count = |part| step.clone().filter(|at| sequence.part(*at) == part).count();
+    // Without a fused kernel, attention has a softmax. So may the head.
+    ATTENTIONS.contains(&count(Part::Attention).max(count(Part::Softmax).saturating_sub(1)))
+}
+
+fn cuts_at_picks(sequence: &Sequence) -> Option<Vec<usize>> {
+    cuts_after(sequence, Part::Pick)
+}
+
+fn cuts_at_beams(sequence: &Sequence) -> Option<Vec<usize>> {
+    cuts_after(sequence, Part::TopK).filter(|cuts| holds_for_most(cuts, |step| has_layers(sequence, step)))
 }
 
 fn cuts_at_lookups(sequence: &Sequence) -> Option<Vec<usize>> {
     let lookups = sequence.bursts(Part::Lookup);
     let is_heavy = |at: &usize| sequence.part(*at).is_heavy();
+    let attends = |at: usize| matches!(sequence.part(at), Part::Attention | Part::Softmax);
     let mut ends = Vec::new();
     for (lookup, next) in lookups.iter().zip(lookups.iter().skip(1).chain([&sequence.len()])) {
-        ends.extend((*lookup..*next).rfind(is_heavy).map(|last| sequence.cut_after(last)));
+        // A lookup before the first attention, as of T5's position bias, begins no new pass.
+        if (*lookup..*next).any(attends) {
+            ends.extend((*lookup..*next).rfind(is_heavy).map(|last| sequence.cut_after(last)));
+        }
     }
-    let has_layers = |step: Range<usize>| {
-        let count = |part| step.clone().filter(|at| sequence.part(*at) == part).count();
-        // Without a fused kernel, attention has a softmax. So may the head.
-        ATTENTIONS.contains(&count(Part::Attention).max(count(Part::Softmax).saturating_sub(1)))
-    };
-    with_first_start(sequence, ends).filter(|cuts| holds_for_most(cuts, has_layers))
+    with_first_start(sequence, ends).filter(|cuts| holds_for_most(cuts, |step| has_layers(sequence, step)))
 }
 
 /// Only a program that generates has tokens: a classifier or a router takes an argmax too.
@@ -58,6 +71,7 @@ pub fn propose_tokens(evidence: &Evidence) -> Option<Candidate> {
         kinds::generates(evidence, &candidate.segments).then_some(candidate)
     };
     by(Part::Pick, "a step ends with the choice of a token", cuts_at_picks)
+        .or_else(|| by(Part::TopK, "a step ends with the choice of the best beams", cuts_at_beams))
         .or_else(|| by(Part::Lookup, "a step begins with the lookup of its tokens", cuts_at_lookups))
 }
 

@@ -157,11 +157,14 @@ impl Calls {
         let usual_pieces = pieces().filter(|(from, to)| self.content(*from, *to).is_like(usual));
         let usual_ns: Ns = usual_pieces.clone().map(|(from, to)| self.kernel_ns(from, to)).sum();
 
-        // Start-up lies before the first usual piece, and does not count against an anchor.
+        // Start-up lies before the first usual piece, and counts neither against an anchor nor for it.
         let (settled, _) = usual_pieces.clone().next()?;
         let last = *anchors.last()?;
         let judged_ns = self.kernel_ns(settled, last);
-        let covered_ns = self.kernel_ns(anchors[0], (last + usual.calls).min(self.len()));
+        let end = (last + usual.calls).min(self.len());
+        let covers = |from: usize, all_from: usize| {
+            self.kernel_ns(from, end) as f64 > LEAST_SHARE * self.kernel_ns(all_from, self.len()) as f64
+        };
         // One launch that is repeated for a while, before many others, is a phase.
         let later_kernels = || (settled..self.len()).filter(|at| self.kernel_ns(*at, at + 1) > 0).count();
         let is_phase = usual.calls == 1 && 2 * (count + 1) <= later_kernels();
@@ -170,7 +173,8 @@ impl Calls {
         let is_period = count >= FEWEST_STEPS - 1
             && 2 * usual_ns > judged_ns
             && is_most
-            && covered_ns as f64 > LEAST_SHARE * self.kernel_ns(0, self.len()) as f64
+            && covers(anchors[0], 0)
+            && covers(settled, settled)
             && !is_phase;
         is_period.then(|| Period { usual, regularity: usual_ns as f64 / judged_ns as f64, anchors })
     }
