@@ -124,6 +124,7 @@ fn a_grid_of_ten_blocks_wastes_nine_tenths_of_a_hundred_sms() {
         1005.0,
         1000.0,
     );
+    trace.kernel("cudnn::bn_bw_1C11_kernel_new", 5.0, 2005.0, 1000.0);
     let findings = Sandbox::with(&trace).json("suggest")["findings"].clone();
     let grids: Vec<_> =
         findings.as_array().unwrap().iter().filter(|finding| finding["code"] == "underfilled_grid").collect();

@@ -140,10 +140,28 @@ fn a_softmax_between_two_products_is_unfused_attention_unless_it_is_a_loss() {
 
 #[test]
 fn cudnn_s_transposes_are_a_slow_layout() {
-    let norm = "void at::native::batch_norm_backward_kernel<c10::BFloat16>";
-    let sandbox =
-        queued(&[("cudnn::nchwToNhwcKernel", 200.0), ("xmma_fprop_implicit_gemm", 500.0), (norm, 400.0)]);
-    assert_near_us(&first_finding(&sandbox, "slow_layout")["forecast_ns"], 200.0 + 0.55 * 400.0);
+    let norms = [
+        ("void at::native::batch_norm_backward_kernel<c10::BFloat16>", 0.55),
+        ("void cudnn::bn_bw_1C11_kernel_new<__half, float>", 0.55),
+        ("void cudnn::batchnorm_bwtr_nhwc_semiPersist<__half, float>", 0.0),
+    ];
+    for (norm, saved) in norms {
+        let sandbox =
+            queued(&[("cudnn::nchwToNhwcKernel", 200.0), ("xmma_fprop_implicit_gemm", 500.0), (norm, 400.0)]);
+        assert_near_us(&first_finding(&sandbox, "slow_layout")["forecast_ns"], 200.0 + saved * 400.0);
+    }
+}
+
+#[test]
+fn batch_norm_in_f32_is_no_reason_for_channels_last_on_a_card_without_tf32() {
+    let mut trace = Trace::new();
+    trace.kernel("cudnn::nchwToNhwcKernel", 1.0, 5.0, 10.0);
+    trace.kernel("void cudnn::bn_bw_1C11_kernel_new<float, float>", 2.0, 15.0, 2000.0);
+    for (major, is_found) in [(7, false), (8, true)] {
+        let sandbox = Sandbox::new();
+        sandbox.write("a.json", trace.json().replace("Major\":9", &format!("Major\":{major}")));
+        assert_eq!(sandbox.json("suggest -s a.json").to_string().contains("slow_layout"), is_found);
+    }
 }
 
 #[test]
@@ -624,16 +642,18 @@ fn a_healthy_program_is_told_so() {
 
 #[test]
 fn changing_shapes_must_be_fixed_before_a_graph_can_hold_them() {
-    let sandbox = steps(2000.0, |trace, start| {
-        trace.blocks += 1;
-        for launch in 0..50 {
-            let call = start + 40.0 * f64::from(launch);
-            trace.kernel("small", call, call + 5.0, 10.0);
-        }
-    });
-    assert!(
-        first_finding(&sandbox, "launch_bound")["fix"].as_str().unwrap().contains("shapes keep changing")
-    );
+    // A cache grows for good, or starts again with each request.
+    for (sizes, changes) in [(100, true), (3, true), (1, false)] {
+        let sandbox = steps(2000.0, |trace, start| {
+            trace.blocks = 1 + (start / 2000.0) as u32 % sizes;
+            for launch in 0..50 {
+                let call = start + 40.0 * f64::from(launch);
+                trace.kernel("small", call, call + 5.0, 10.0);
+            }
+        });
+        let fix = first_finding(&sandbox, "launch_bound")["fix"].to_string();
+        assert_eq!(fix.contains("shapes keep changing"), changes, "{sizes} sizes");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::finding::{Case, Code, Finding, Proposal, Words};
 use super::place::{Place, Regions};
+use super::slow_kernels::is_nchw_norm;
 use crate::analysis::replay::Edit;
 use crate::analysis::split::Union;
 use crate::model::*;
@@ -54,11 +55,13 @@ impl Underfilled<'_> {
     }
 }
 
-/// PyTorch's own kernels are left out, since their grids are not the user's to choose.
+/// PyTorch's own kernels and batch norms are left out, since their grids are not the user's to choose.
 pub fn underfilled(case: &Case) -> Vec<Proposal> {
     let layer = case.layer;
     let regions = Regions::new(layer);
-    let is_exempt = layer.kernels.map(|kernel| is_collective(kernel) || kernel.name.contains("at::native"));
+    let is_exempt = layer
+        .kernels
+        .map(|kernel| is_collective(kernel) || kernel.name.contains("at::native") || is_nchw_norm(kernel));
     let mut sums = BTreeMap::new();
     let mut busy = layer.devices.map(|_| Union::default());
     let mut all = case.mask.numbered_work(layer).peekable();

@@ -7,7 +7,8 @@ use super::patterns::Pattern;
 use crate::analysis::replay::Edit;
 use crate::model::*;
 use crate::units;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 
 /// Launch overhead limits a region when its short gaps are this share of its time.
 const LAUNCH_BOUND_PCT: f64 = 20.0;
@@ -16,8 +17,8 @@ const LAUNCHES_PER_PAUSE: u64 = 4;
 
 /// Where only a cache grows, few launches show it.
 const NEW_SHAPES_PCT: f64 = 2.0;
-/// With fewer, the halves of the launches are different parts of a step.
-const FEWEST_STEPS: f64 = 4.0;
+
+const OUTSIDE: &str = "the code outside all regions";
 
 /// One or more regions in which the GPU waits for launches.
 pub struct Starved<'a> {
@@ -78,20 +79,22 @@ fn in_graphs_ns(layer: &Layer, positions: &[usize]) -> Ns {
     graphs.flatten().map(|at| all[*at].duration).sum()
 }
 
-/// Whether the later half of some launches has many with a grid or a size that the earlier half lacks.
+/// Whether many launches have a kernel of the step before, but another grid or size.
 fn changes_shapes(layer: &Layer, positions: &[usize]) -> bool {
-    let counts = |half: &[usize]| {
-        let mut counts = layer.variants.map(|_| 0);
-        half.iter().for_each(|at| counts[layer.events.work[*at].variant] += 1);
-        counts
-    };
-    let (earlier, later) = positions.split_at(positions.len() / 2);
-    let before = counts(earlier);
-    let after = counts(later);
-    let known: FxHashSet<&Activity> =
-        before.iter().filter(|(_, count)| **count > 0).map(|(id, _)| layer.activity(id)).collect();
-    let new = after.iter().filter(|(id, _)| !known.contains(layer.activity(*id)));
-    units::share(new.map(|(_, count)| count).sum(), later.len() as i64) >= NEW_SHAPES_PCT
+    let mut steps = BTreeMap::<_, FxHashMap<&Activity, i64>>::new();
+    for work in positions.iter().map(|at| &layer.events.work[*at]) {
+        *steps.entry(work.segment).or_default().entry(layer.activity(work.variant)).or_default() += 1;
+    }
+    let mut changed = 0;
+    for (before, step) in steps.values().zip(steps.values().skip(1)) {
+        let kernels: FxHashSet<_> = before.keys().map(|activity| activity.kernel()).collect();
+        for (activity, count) in step {
+            if kernels.contains(&activity.kernel()) && !before.contains_key(activity) {
+                changed += count;
+            }
+        }
+    }
+    units::share(changed, positions.len() as i64) >= NEW_SHAPES_PCT
 }
 
 impl<'a> Starved<'a> {
@@ -135,9 +138,7 @@ impl<'a> Starved<'a> {
             busy_ns: own.busy_ns,
             in_graphs_ns: in_graphs_ns(layer, &own.work),
             is_compiled: own.is_compiled,
-            changes_shapes: case.judged.per_step
-                && case.judged.units >= FEWEST_STEPS
-                && changes_shapes(layer, &own.work),
+            changes_shapes: case.judged.per_step && changes_shapes(layer, &own.work),
             obstacle: obstacle(case, &syncs),
             inner_syncs: syncs.into_iter().filter(is_inner).collect(),
             edit,
@@ -151,7 +152,7 @@ impl<'a> Starved<'a> {
 
     fn absorb(&mut self, other: &Self) {
         self.sum.absorb(&other.sum);
-        self.others.push(other.sum.place.region.unwrap_or("the code outside all regions"));
+        self.others.push(other.sum.place.region.unwrap_or(OUTSIDE));
         self.launches += other.launches;
         self.busy_ns += other.busy_ns;
         self.in_graphs_ns += other.in_graphs_ns;
@@ -171,7 +172,7 @@ impl<'a> Starved<'a> {
         } else if self.is_compiled && layer.is_pytorch() {
             "It is compiled already. Replay it as a CUDA graph too (mode=\"reduce-overhead\"), or give each launch more work."
         } else if self.is_compiled {
-            "It is compiled already. Compile more of the step in one piece, or give each launch more work."
+            "It is compiled, but in many pieces. Put more of the step under one jit (jax.jit), or give each launch more work."
         } else if layer.is_pytorch() {
             "Replay it as a CUDA graph (torch.compile(mode=\"reduce-overhead\")), fuse kernels, or give each more work."
         } else {
@@ -192,7 +193,13 @@ impl<'a> Starved<'a> {
     fn message(&self, layer: &Layer) -> String {
         let place = &self.sum.place;
         let is_one_line = place.is_mostly_on(layer, place.address(layer).line);
-        let first = if is_one_line { place.subject(layer) } else { place.whole(layer).to_owned() };
+        let first = if is_one_line {
+            place.subject(layer)
+        } else if place.region.is_none() && !self.others.is_empty() {
+            OUTSIDE.to_owned()
+        } else {
+            place.whole(layer).to_owned()
+        };
         let subject = match self.others[..] {
             [] => first,
             [second] => format!("{first} and {second}"),

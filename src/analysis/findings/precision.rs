@@ -12,7 +12,7 @@ const PLAIN_FP32: [&str; 5] =
 /// A shorter product is bound by its launch or by memory.
 const LONG_PRODUCT_NS: Ns = 20_000;
 const FIRST_WITH_TENSOR_CORES: (u32, u32) = (7, 0);
-const FIRST_WITH_TF32: (u32, u32) = (8, 0);
+pub const FIRST_WITH_TF32: (u32, u32) = (8, 0);
 
 fn fix(layer: &Layer, device: &Device) -> &'static str {
     let has_tf32 = device.nvidia_capability() >= Some(FIRST_WITH_TF32);

@@ -5,11 +5,13 @@
 use super::finding::{Case, Code, Proposal, Words};
 use super::patterns::Pattern;
 use super::place::Place;
+use super::precision::FIRST_WITH_TF32;
 use super::target::{Target, has_kernel};
 use crate::model::*;
 use crate::units;
 
-/// PyTorch's batch norm in a ResNet-50: 27 ms on channels_last, against 61 ms.
+/// PyTorch's batch norm in a ResNet-50: 27 ms on channels_last, against 61 ms. On an H200 cuDNN's kept 36% of its time
+/// in f16, and 58% in f32.
 const CHANNELS_LAST_NORM: f64 = 0.45;
 /// Fused attention takes about half the time of the two products alone, which pass over the scores.
 const FUSED_PRODUCTS: f64 = 0.5;
@@ -18,6 +20,13 @@ const FUSED_PRODUCTS: f64 = 0.5;
 const ALIGNED: [(&str, f64); 3] = [("_align1", 0.17), ("_align2", 0.35), ("_align4", 0.35)];
 /// Fused AdamW on GPT-2: 1.3 ms in 7 launches, against 4.2 ms in 1,184.
 const FUSED_LOOP: f64 = 0.3;
+
+/// These batch norms give each channel one block, however large the batch is.
+pub fn is_nchw_norm(kernel: &Kernel) -> bool {
+    let has_any = |parts: &[&str]| parts.iter().any(|part| kernel.name.contains(part));
+    has_any(&["at::native::batch_norm", "bn_fw_tr_1C11", "bn_bw_1C11"])
+        && !has_any(&["channels_last", "NHWC"])
+}
 
 pub fn slow_layout(case: &Case) -> Option<Proposal> {
     let layer = case.layer;
@@ -30,10 +39,12 @@ pub fn slow_layout(case: &Case) -> Option<Proposal> {
     {
         return None;
     }
-    let is_slow_norm =
-        |name: &str| name.contains("at::native::batch_norm") && !name.contains("channels_last");
+    // Without TF32, a model in f32 uses no tensor cores, and the odd transpose is no reason to change its layout.
+    let has_tf32 =
+        layer.devices.rows().iter().any(|device| device.nvidia_capability() >= Some(FIRST_WITH_TF32));
+    let is_slow_norm = |kernel: &Kernel| is_nchw_norm(kernel) && (has_tf32 || !kernel.short.contains("f32"));
     let remains = layer.kernels.map(|kernel| {
-        if transposes(kernel) { Some(0.0) } else { is_slow_norm(&kernel.name).then_some(CHANNELS_LAST_NORM) }
+        if transposes(kernel) { Some(0.0) } else { is_slow_norm(kernel).then_some(CHANNELS_LAST_NORM) }
     });
     let target =
         Target::of(case, |_, work| remains[layer.activity(work.variant).kernel()?]).if_notable(case)?;
