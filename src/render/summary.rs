@@ -32,7 +32,8 @@ fn spread(prefills: &KindSummary) -> String {
         );
     }
     if let Some(ns) = prefills.longest_one_off_ns {
-        words += &format!(" Those that compile ({}) take up to {}.", prefills.one_offs, time(ns));
+        words +=
+            &format!(" Those that compile or load code ({}) take up to {}.", prefills.one_offs, time(ns));
     }
     words
 }

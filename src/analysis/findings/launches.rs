@@ -58,13 +58,10 @@ fn obstacle(case: &Case, syncs: &[usize]) -> Option<String> {
 }
 
 /// Whether the kernels on both sides of a sync are of its own line and step.
-fn splits_its_line(layer: &Layer, sync: &HostCall, positions: &[usize]) -> bool {
-    let all = &layer.events.work;
+fn splits_its_line(layer: &Layer, sync: &HostCall, kernels: &[&Work]) -> bool {
     let line_of = |context: ContextId| layer.derived.contexts[context].source();
-    let is_kernel = |work: &&Work| layer.kernel_of(work.variant).is_some();
-    let (earlier, later) = positions.split_at(positions.partition_point(|at| all[*at].call < sync.start));
-    let Some(before) = earlier.iter().map(|at| &all[*at]).rfind(is_kernel) else { return false };
-    let Some(after) = later.iter().map(|at| &all[*at]).find(is_kernel) else { return false };
+    let (earlier, later) = kernels.split_at(kernels.partition_point(|work| work.call < sync.start));
+    let (Some(before), Some(after)) = (earlier.last(), later.first()) else { return false };
     let line = line_of(sync.context);
     line.is_some()
         && before.segment == after.segment
@@ -121,9 +118,12 @@ impl<'a> Starved<'a> {
         let is_inside = |context: ContextId| all_lines || layer.derived.contexts[context].source() == line;
         let syncs: Vec<usize> =
             own.syncs.iter().copied().filter(|at| is_inside(layer.events.calls[*at].context)).collect();
+        let work = own.work.iter().map(|at| &layer.events.work[*at]);
+        let mut kernels = Vec::from_iter(work.filter(|work| layer.kernel_of(work.variant).is_some()));
+        kernels.sort_by_key(|work| work.call);
         let is_inner = |at: &usize| {
             let sync = &layer.events.calls[*at];
-            layer.derived.contexts[sync.context].module.is_some() || splits_its_line(layer, sync, &own.work)
+            layer.derived.contexts[sync.context].module.is_some() || splits_its_line(layer, sync, &kernels)
         };
         let mut edit = Edit::default();
         for &at in &own.work {
