@@ -226,8 +226,17 @@ pub fn by_group(layer: &Layer, groups: &Groups) -> Vec<Counters> {
 pub fn by_kernel(layer: &Layer, mask: &Mask) -> Table<KernelId, Counters> {
     let groups = Groups::of(layer, mask, |_| true);
     let mut all = layer.kernels.map(|_| KernelSums::default());
-    for (group, sums) in groups.list.iter().zip(sums_by_group(layer, &groups)) {
-        all[group.kernel].absorb(&sums, group.total_ns);
+    let mut total_ns = layer.kernels.map(|_| 0);
+    groups.list.iter().for_each(|group| total_ns[group.kernel] += group.total_ns);
+    let sums = sums_by_group(layer, &groups);
+    for (group, sums) in groups.list.iter().zip(&sums) {
+        all[group.kernel].absorb(sums, group.total_ns);
+    }
+    // Its lesser inputs cannot speak for a kernel whose main one was missed.
+    for (group, sums) in groups.list.iter().zip(&sums) {
+        if sums.share.sampled_ns == 0 && 2 * group.total_ns > total_ns[group.kernel] {
+            all[group.kernel] = KernelSums::default();
+        }
     }
     all.map(|sums| sums.counters(layer))
 }

@@ -88,7 +88,7 @@ worded_enum! {
         TooShort = "too_short",
         /// Other work runs beside it.
         Overlapped = "overlapped",
-        /// It did not run while samples were taken.
+        /// It did not run while samples were taken, or not on the input that has most of its time.
         Missed = "missed",
     }
 }

@@ -128,6 +128,23 @@ fn a_kernel_s_shapes_have_figures_of_their_own_and_count_by_their_time() {
 }
 
 #[test]
+fn a_kernel_has_no_figures_if_the_shape_with_most_of_its_time_was_missed() {
+    // `copy` has taken 2 ms, and runs on another grid after the last sample.
+    for (late_ns, sampling) in [(1_000_000, "inside"), (3_000_000, "missed")] {
+        let (sandbox, _) = imported(&format!(
+            "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD gridX DEFAULT 1;
+             ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD gridY DEFAULT 1;
+             ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL ADD gridZ DEFAULT 1;
+             INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (30000000, 30000000 + {late_ns}, 0, 7, 0, 2, 1, 1)"
+        ));
+        let kernels = sandbox.json("kernels")["kernels"].take();
+        let copy = row(&kernels, "name", "copy");
+        assert_eq!(copy["sampling"], sampling);
+        assert_eq!(copy["bound"].is_null(), sampling == "missed");
+    }
+}
+
+#[test]
 fn every_view_of_counters_uses_the_samples_and_says_so() {
     let (sandbox, _) = imported("");
     for words in ["stats", "kernels", "inspect copy", "bound copy", "bandwidth", "roofline", "counters"] {

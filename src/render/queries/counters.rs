@@ -22,7 +22,7 @@ pub fn verdict(counters: &Counters) -> &'static str {
         (Some(Bound::Balanced), _) => "loads compute and memory alike",
         (None, Some(Sampling::TooShort)) => "is too short for samples of its own",
         (None, Some(Sampling::Overlapped)) => "runs beside other work, and so has no samples of its own",
-        (None, Some(Sampling::Missed)) => "did not run while the counters were sampled",
+        (None, Some(Sampling::Missed)) => "did not run on its main input while the counters were sampled",
         (None, Some(_)) if counters.memory_throughput_pct.is_some() => "keeps none of the sampled units busy",
         (None, _) => "lacks the counters that say what bounds it",
     }
@@ -56,7 +56,7 @@ pub fn note_sampling(page: &mut Page, rows: impl Iterator<Item = Option<Sampling
             Sampling::Pooled => " Launches shorter than a sample are pooled.",
             Sampling::TooShort => " (short): too short for samples of its own.",
             Sampling::Overlapped => " (overlaps): other work runs beside it.",
-            Sampling::Missed => " (missed): it did not run while they were sampled.",
+            Sampling::Missed => " (missed): the samples missed it, or its main input.",
         };
     }
     page.note(note);
