@@ -11,6 +11,8 @@ use std::time::Instant;
 
 const LEAST_KERNEL_NS: f64 = 100_000.0;
 const ATTENTION: &str = "zoo.py attention --steps 5";
+/// Five steps get three to five windows, which can miss the whole backward pass.
+const LONG_ATTENTION: &str = "zoo.py attention --steps 60";
 
 struct Recording {
     summary: Value,
@@ -70,7 +72,9 @@ fn sampled_dram_throughput_and_bounds_agree_with_ncu() {
         "| Program | Kernel | Time | DRAM | ncu's | Bound | ncu's |\n|---|---|--:|--:|--:|---|---|"
             .to_owned();
     let mut misses = Vec::new();
+    let long = Recording::of(&workloads(&[]), "--counters", LONG_ATTENTION);
     for Comparison { command, sampled, profiled, .. } in &*COMPARISONS {
+        let sampled = if *command == ATTENTION { &long } else { sampled };
         let is_compared = |kernel: &&Value| number(&kernel["counters"]["duration_ns"]) >= LEAST_KERNEL_NS;
         let compared = Vec::from_iter(profiled.inspections.iter().filter(is_compared));
         assert!(!compared.is_empty(), "ncu profiled no long kernel of {command}");
