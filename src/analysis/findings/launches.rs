@@ -68,6 +68,21 @@ fn splits_its_line(layer: &Layer, sync: &HostCall, kernels: &[&Work]) -> bool {
         && [before, after].iter().all(|work| line_of(work.context) == line)
 }
 
+/// Those of `syncs` that are inside the model, or in the middle of a line that launches the work at `positions`.
+fn inner_syncs(layer: &Layer, mut syncs: Vec<usize>, positions: &[usize]) -> Vec<usize> {
+    if syncs.is_empty() {
+        return syncs;
+    }
+    let work = positions.iter().map(|at| &layer.events.work[*at]);
+    let mut kernels = Vec::from_iter(work.filter(|work| layer.kernel_of(work.variant).is_some()));
+    kernels.sort_by_key(|work| work.call);
+    syncs.retain(|at| {
+        let sync = &layer.events.calls[*at];
+        layer.derived.contexts[sync.context].module.is_some() || splits_its_line(layer, sync, &kernels)
+    });
+    syncs
+}
+
 fn in_graphs_ns(layer: &Layer, positions: &[usize]) -> Ns {
     let all = &layer.events.work;
     let by_call = positions.chunk_by(|one, next| all[*one].shares_call(&all[*next]));
@@ -118,13 +133,6 @@ impl<'a> Starved<'a> {
         let is_inside = |context: ContextId| all_lines || layer.derived.contexts[context].source() == line;
         let syncs: Vec<usize> =
             own.syncs.iter().copied().filter(|at| is_inside(layer.events.calls[*at].context)).collect();
-        let work = own.work.iter().map(|at| &layer.events.work[*at]);
-        let mut kernels = Vec::from_iter(work.filter(|work| layer.kernel_of(work.variant).is_some()));
-        kernels.sort_by_key(|work| work.call);
-        let is_inner = |at: &usize| {
-            let sync = &layer.events.calls[*at];
-            layer.derived.contexts[sync.context].module.is_some() || splits_its_line(layer, sync, &kernels)
-        };
         let mut edit = Edit::default();
         for &at in &own.work {
             if is_inside(layer.events.work[at].context) && case.patterns.of[at] != Some(Pattern::TensorLoop) {
@@ -140,7 +148,7 @@ impl<'a> Starved<'a> {
             is_compiled: own.is_compiled,
             changes_shapes: case.judged.per_step && changes_shapes(layer, &own.work),
             obstacle: obstacle(case, &syncs),
-            inner_syncs: syncs.into_iter().filter(is_inner).collect(),
+            inner_syncs: inner_syncs(layer, syncs, &own.work),
             edit,
         })
     }

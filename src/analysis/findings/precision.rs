@@ -12,15 +12,18 @@ const PLAIN_FP32: [&str; 5] =
 /// A shorter product is bound by its launch or by memory.
 const LONG_PRODUCT_NS: Ns = 20_000;
 const FIRST_WITH_TENSOR_CORES: (u32, u32) = (7, 0);
-pub const FIRST_WITH_TF32: (u32, u32) = (8, 0);
+const FIRST_WITH_TF32: (u32, u32) = (8, 0);
+
+pub fn has_tf32(device: &Device) -> bool {
+    device.nvidia_capability() >= Some(FIRST_WITH_TF32)
+}
 
 fn fix(layer: &Layer, device: &Device) -> &'static str {
-    let has_tf32 = device.nvidia_capability() >= Some(FIRST_WITH_TF32);
-    if layer.is_pytorch() && has_tf32 {
+    if layer.is_pytorch() && has_tf32(device) {
         "If less precision will do, use bf16 (torch.autocast) or TF32 (torch.set_float32_matmul_precision(\"high\"))."
     } else if layer.is_pytorch() {
         "If less precision will do, use f16 (torch.autocast)."
-    } else if has_tf32 {
+    } else if has_tf32(device) {
         "If less precision will do, use 16-bit matrices, or TF32 (CUBLAS_TF32_TENSOR_OP_MATH)."
     } else {
         "If less precision will do, use f16 matrices."

@@ -5,7 +5,7 @@
 use super::finding::{Case, Code, Proposal, Words};
 use super::patterns::Pattern;
 use super::place::Place;
-use super::precision::FIRST_WITH_TF32;
+use super::precision::has_tf32;
 use super::target::{Target, has_kernel};
 use crate::model::*;
 use crate::units;
@@ -40,9 +40,9 @@ pub fn slow_layout(case: &Case) -> Option<Proposal> {
         return None;
     }
     // Without TF32, a model in f32 uses no tensor cores, and the odd transpose is no reason to change its layout.
-    let has_tf32 =
-        layer.devices.rows().iter().any(|device| device.nvidia_capability() >= Some(FIRST_WITH_TF32));
-    let is_slow_norm = |kernel: &Kernel| is_nchw_norm(kernel) && (has_tf32 || !kernel.short.contains("f32"));
+    let counts_f32 = layer.devices.rows().iter().any(has_tf32);
+    let is_slow_norm =
+        |kernel: &Kernel| is_nchw_norm(kernel) && (counts_f32 || !kernel.short.contains("f32"));
     let remains = layer.kernels.map(|kernel| {
         if transposes(kernel) { Some(0.0) } else { is_slow_norm(kernel).then_some(CHANNELS_LAST_NORM) }
     });

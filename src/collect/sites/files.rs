@@ -2,6 +2,7 @@
 
 use crate::model::{Owner, owner};
 use rustc_hash::FxHashMap;
+use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -73,8 +74,10 @@ fn library_name(path: &str) -> Option<String> {
     is_header.then(|| format!("<include>/{}", after_last(path, &["/include/"]).unwrap_or(name)))
 }
 
-fn is_unchanged_since(path: &Path, time: SystemTime) -> bool {
-    path.metadata().and_then(|file| file.modified()).is_ok_and(|modified| modified <= time)
+/// `None` if the file is gone, or was written after `time`.
+fn unchanged_since(path: &Path, time: SystemTime) -> Option<Metadata> {
+    let file = path.metadata().ok()?;
+    (file.modified().ok()? <= time).then_some(file)
 }
 
 pub fn shorten(line: &str) -> String {
@@ -90,7 +93,8 @@ impl Files {
     /// Some libraries write code to a temporary file and import that, as PyTorch Geometric does for each kind of layer.
     fn generated_name(&self, path: &Path) -> Option<String> {
         let name = path.file_name()?.to_string_lossy();
-        let is_generated = path.parent()? == std::env::temp_dir() && !is_unchanged_since(path, self.started);
+        let is_generated =
+            path.parent()? == std::env::temp_dir() && unchanged_since(path, self.started).is_none();
         is_generated.then(|| format!("<generated>/{name}"))
     }
 
@@ -111,8 +115,8 @@ impl Files {
             return "";
         }
         let lines = self.lines.entry(path.to_owned()).or_insert_with(|| {
-            let is_sound = is_unchanged_since(path, self.started)
-                && path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MOST_FILE_BYTES);
+            let is_sound = unchanged_since(path, self.started)
+                .is_some_and(|file| file.is_file() && file.len() <= MOST_FILE_BYTES);
             let bytes = if is_sound { std::fs::read(path).unwrap_or_default() } else { Vec::new() };
             String::from_utf8_lossy(&bytes).lines().map(shorten).collect()
         });

@@ -14,11 +14,6 @@ pub const PASS_TRUST: f64 = 0.65;
 /// than the deepest models have would be a loop after a single lookup.
 const ATTENTIONS: std::ops::RangeInclusive<usize> = 2..=300;
 
-fn holds_for_most(cuts: &[usize], holds: impl Fn(Range<usize>) -> bool) -> bool {
-    let holding = cuts.windows(2).filter(|step| holds(step[0]..step[1])).count();
-    4 * holding > 3 * (cuts.len() - 1)
-}
-
 fn with_first_start(sequence: &Sequence, mut ends: Vec<usize>) -> Option<Vec<usize>> {
     ends.retain(|end| (0..*end).any(|at| sequence.is_forward(at)));
     if ends.is_empty() || sequence.trains(0..sequence.len()) {
@@ -39,12 +34,17 @@ fn has_layers(sequence: &Sequence, step: Range<usize>) -> bool {
     ATTENTIONS.contains(&count(Part::Attention).max(count(Part::Softmax).saturating_sub(1)))
 }
 
+fn most_have_layers(sequence: &Sequence, cuts: &[usize]) -> bool {
+    let holding = cuts.windows(2).filter(|step| has_layers(sequence, step[0]..step[1])).count();
+    4 * holding > 3 * (cuts.len() - 1)
+}
+
 fn cuts_at_picks(sequence: &Sequence) -> Option<Vec<usize>> {
     cuts_after(sequence, Part::Pick)
 }
 
 fn cuts_at_beams(sequence: &Sequence) -> Option<Vec<usize>> {
-    cuts_after(sequence, Part::TopK).filter(|cuts| holds_for_most(cuts, |step| has_layers(sequence, step)))
+    cuts_after(sequence, Part::TopK).filter(|cuts| most_have_layers(sequence, cuts))
 }
 
 fn cuts_at_lookups(sequence: &Sequence) -> Option<Vec<usize>> {
@@ -58,7 +58,7 @@ fn cuts_at_lookups(sequence: &Sequence) -> Option<Vec<usize>> {
             ends.extend((*lookup..*next).rfind(is_heavy).map(|last| sequence.cut_after(last)));
         }
     }
-    with_first_start(sequence, ends).filter(|cuts| holds_for_most(cuts, |step| has_layers(sequence, step)))
+    with_first_start(sequence, ends).filter(|cuts| most_have_layers(sequence, cuts))
 }
 
 /// Only a program that generates has tokens: a classifier or a router takes an argmax too.
